@@ -1,0 +1,57 @@
+"""The command line: parse, call the library, show."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import motewatch
+from motewatch.cli import barriers, detection, models
+
+app = typer.Typer(
+    help="Intrusion detection for wireless sensor networks. Lengths are in metres.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (*barriers.COMMANDS, *models.COMMANDS, *detection.COMMANDS):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(motewatch.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        try:
+            app(prog_name="motewatch")
+        finally:
+            sys.stdout.flush()
+    except motewatch.MotewatchError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("There is not enough memory for this job. Make it smaller.")
+    except OSError as error:
+        # Python flushes standard output again as it exits, which would fail the same way.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(141)
+        _fail(f"{error}.")
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

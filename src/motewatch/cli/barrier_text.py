@@ -1,0 +1,109 @@
+"""The results about barriers, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from motewatch.cli.display import columns, counted, listed
+
+if TYPE_CHECKING:
+    from motewatch.api.layouts import Repair
+    from motewatch.api.random_fields import Sweep
+    from motewatch.coverage.audit import Audit
+    from motewatch.coverage.planning import Plan
+    from motewatch.coverage.schedule import Schedule
+    from motewatch.coverage.simulation import Simulation
+    from motewatch.coverage.trials import Distribution
+
+_MOST_ROWS = 24
+_BAR = 30
+
+
+def simulation(result: Simulation) -> Iterator[str]:
+    kind = "counted exactly" if result.exact else "a proved lower bound"
+    yield f"Barriers of {counted(result.sensors, 'sensor')} in {result.region} ({kind})"
+    yield from _distribution(result)
+    if result.published_estimate is not None:
+        yield f"Published estimate, floor(2RN/L): {result.published_estimate:,} (about what a straight crossing meets)"
+        yield f"Published upper bound, floor(N/ceil(L/2R)): {result.published_upper_bound:,}"
+
+
+def _distribution(result: Distribution) -> Iterator[str]:
+    low, high = result.interval
+    interval = f" (95% interval {low:.2f} to {high:.2f})" if result.trials > 1 else ""
+    yield f"Mean {result.mean:.2f}{interval} over {counted(result.trials, 'trial')}"
+    least, most = min(result.histogram), max(result.histogram)
+    width = (most - least) // _MOST_ROWS + 1
+    bins = {k: sum(result.histogram.get(k + more, 0) for more in range(width)) for k in range(least, most + 1, width)}
+    rows = [
+        (
+            k if width == 1 else f"{k}-{k + width - 1}",
+            trials,
+            f"{result.at_least.get(k, 1.0):.4f}",
+            "#" * round(_BAR * trials / max(bins.values())),
+        )
+        for k, trials in bins.items()
+    ]
+    yield from columns(("K", "trials", "P(k >= K)", ""), rows)
+
+
+def plan(result: Plan) -> Iterator[str]:
+    reach = "" if result.range is None else f" of range {result.range:g} m"
+    yield (
+        f"{counted(result.sensors, 'sensor')}{reach} give {counted(result.barriers, 'barrier')} in {result.region} "
+        f"with probability {result.probability:.4f}"
+    )
+    yield f"(at least {result.lower_bound:.4f}, by a one-sided 95% bound over {result.trials:,} trials)."
+    if not result.exact:
+        yield "Barriers in this region are counted by a lower bound, so the plan errs on the safe side."
+    yield f"Placed by hand, {result.by_hand:,} would do."
+    rows = [(getattr(point, result.solved_for), f"{point.probability:.3f}") for point in result.curve]
+    yield from columns((result.solved_for, f"P(k >= {result.barriers})"), rows)
+
+
+def audit(result: Audit) -> Iterator[str]:
+    bounds = "exactly" if result.exact else f"proved, and at most {result.upper_bound:,},"
+    yield f"{counted(result.barriers, 'barrier')} {bounds} among {counted(result.sensors, 'sensor')} in {result.region}"
+    for number, chain in enumerate(result.paths[:_MOST_ROWS], 1):
+        yield f"  {number}: {listed(chain)}"
+    if result.barriers > _MOST_ROWS:
+        yield "  (--json lists them all)"
+    (x1, y1), (x2, y2) = result.breach.path[0], result.breach.path[-1]
+    route = f"from ({x1:.8g}, {y1:.8g}) to ({x2:.8g}, {y2:.8g})"
+    if result.breach.sensors:
+        yield f"The weakest crossing, {route}, is seen by {result.sensing_barriers:,}: {listed(result.breach.sensors)}"
+    else:
+        yield f"An intruder can cross unseen, {route}. To see the way, add -o picture.png"
+    yield f"The weakest straight crossing is seen by {result.weak_barriers:,}."
+    if result.failures is not None:
+        yield "With random failures:"
+        yield from _distribution(result.failures)
+
+
+def repair(result: Repair) -> Iterator[str]:
+    claim = "the fewest possible" if result.fewest else "the fewest found"
+    yield (
+        f"Added {counted(result.added, 'sensor')} of range {result.range:g} m ({claim}): "
+        f"barriers went from {result.barriers_before:,} to {result.barriers:,}."
+    )
+    for sensor in result.sensors[:_MOST_ROWS]:
+        yield f"  {sensor.id} at ({sensor.position[0]:.11g}, {sensor.position[1]:.11g})"
+    yield f"The whole layout is in {result.output}"
+
+
+def schedule(result: Schedule) -> Iterator[str]:
+    yield (
+        f"{result.barriers:,} of {counted(result.available, 'barrier')} can stay up for {result.lifetime:.4g} battery "
+        f"lives, in {counted(len(result.shifts), 'shift')}. Never needed: {counted(len(result.spare), 'sensor')}."
+    )
+    rows = [
+        (shift.start, shift.end, len(shift.awake), listed([str(chain + 1) for chain in shift.chains]))
+        for shift in result.shifts[:_MOST_ROWS]
+    ]
+    yield from columns(("from", "to", "awake", "barriers"), rows)
+
+
+def sweep(result: Sweep) -> Iterator[str]:
+    resumed = f" ({result.resumed:,} were already done)" if result.resumed else ""
+    yield f"Wrote {counted(result.rows, 'row')} of {counted(result.trials, 'trial')} each to {result.output}{resumed}"

@@ -1,0 +1,90 @@
+"""Showing results and progress. Users' text is printed as it is, never read as markup."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from motewatch.core.progress import OnProgress, Progress
+from motewatch.core.results import to_json
+
+Result = TypeVar("Result")
+
+_QUIET_SECONDS = 0.5  # a job shorter than this shows no bar
+_LOG_SECONDS = 10
+
+
+def show(result: Result, as_json: bool, describe: Callable[[Result], Iterable[str]]) -> None:
+    if as_json:
+        print(json.dumps(to_json(result)))
+        return
+    for line in describe(result):
+        print(line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line))
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """A table, with numbers to the right."""
+    values = list(rows)
+    cells = [list(header), *([_cell(value) for value in row] for row in values)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligns = [str.ljust if isinstance(value, str) else str.rjust for value in (values[0] if values else header)]
+    for row in cells:
+        yield (
+            "  " + "  ".join(align(cell, width) for align, cell, width in zip(aligns, row, widths, strict=True))
+        ).rstrip()
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "-" if value != value else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress]:
+    """A bar on a terminal; a line now and then in a log."""
+    started = logged = time.monotonic()
+    stage_began: dict[str, float] = {}
+    bar: Any = None
+
+    def update(progress: Progress) -> None:
+        nonlocal bar, logged
+        now = time.monotonic()
+        spent = now - stage_began.setdefault(progress.stage, now)
+        left = f"{spent * (progress.total / progress.done - 1):.0f} s left" if progress.done and spent else ""
+        note = ", ".join(filter(None, (progress.note, left)))
+        if sys.stderr.isatty() and now - started > _QUIET_SECONDS:
+            bar = bar or stack.enter_context(_new_bar())
+            task = bar.task_ids[0]
+            bar.update(task, description=progress.stage, completed=progress.done, total=progress.total, note=note)
+        elif now - logged > _LOG_SECONDS:
+            logged = now
+            print(f"{progress.stage}: {progress.done:,} of {progress.total:,}; {note}", file=sys.stderr)
+
+    with ExitStack() as stack:
+        yield update
+
+
+def _new_bar() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    parts = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+    )
+    bar = progress.Progress(*parts, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("", note="")
+    return bar

@@ -1,0 +1,1 @@
+"""What every other part needs: tables, errors, seeds, workers and safe writes."""

@@ -1,0 +1,44 @@
+"""The one exception that Motewatch raises on purpose, and the checks that raise it."""
+
+import math
+from collections.abc import Mapping
+from importlib.util import find_spec
+from numbers import Integral, Real
+from typing import TypeVar
+
+Entry = TypeVar("Entry")
+
+_EXTRA_MODULES = {"cluster": "distributed", "mqtt": "paho", "onnx": "onnx", "optuna": "optuna"}
+
+
+class MotewatchError(ValueError):
+    """A mistake that the caller can mend; the message names the cause."""
+
+
+def check_number(name: str, value: float, low: float, high: float) -> float:
+    """Return `value` if it lies in [low, high]; NaN does not."""
+    if not isinstance(value, Real) or not math.isfinite(value) or not low <= value <= high:
+        raise MotewatchError(f"{name} must be a number from {low:,.10g} to {high:,.10g}; got {value}.")
+    return float(value)
+
+
+def check_count(name: str, value: float, low: int, high: int) -> int:
+    """Return `value` if it is a whole number in [low, high]."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or not low <= value <= high:
+        raise MotewatchError(f"{name} must be a whole number from {low:,} to {high:,}; got {value}.")
+    return int(value)
+
+
+def choose(name: str, key: str, entries: Mapping[str, Entry]) -> Entry:
+    """Look `key` up in a registry, whatever its letter case."""
+    try:
+        return entries[key.strip().lower().replace("_", "-")]
+    except KeyError:
+        raise MotewatchError(f"{name} must be one of {', '.join(entries)}; got {key!r}.") from None
+
+
+def require_extra(extra: str) -> None:
+    """Name a missing optional dependency before any work starts."""
+    if find_spec(_EXTRA_MODULES[extra]) is None:
+        raise MotewatchError(f"This needs the {extra!r} extra. In Motewatch's folder, run: pip install '.[{extra}]'")

@@ -1,0 +1,28 @@
+"""Results as JSON, the same for every interface."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+# Field metadata for bulky or live values that only Python callers get.
+PYTHON_ONLY = {"python_only": True}
+
+
+def to_json(value: Any) -> Any:
+    """Plain dicts, lists, text and finite numbers; NaN and infinity become null."""
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if dataclasses.is_dataclass(value):
+        shown = (field for field in dataclasses.fields(value) if not field.metadata.get("python_only"))
+        return {field.name: to_json(getattr(value, field.name)) for field in shown}
+    if isinstance(value, Mapping):
+        return {str(key): to_json(item) for key, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return to_json(value.tolist())
+    return [to_json(item) for item in value]

@@ -1,0 +1,176 @@
+"""From a file, in any of the formats, to a Table."""
+
+import io
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from motewatch.core.errors import MotewatchError
+from motewatch.core.files import describe, read_bytes, read_text
+from motewatch.core.tables._dialect import plain_numbers, sniff_separator
+from motewatch.core.tables._header import SAMPLE_ROWS, find_header
+from motewatch.core.tables._table import Table
+
+# A path, a Table, a Polars or pandas frame, a dict of columns or a list of records.
+TableLike = Any
+
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 2_000
+
+
+def table_format(path: Path) -> str:
+    """The file ending that tells the format, under any .gz or .zip."""
+    name = path.name.lower().removesuffix(".gz").removesuffix(".zip")
+    return Path(name).suffix
+
+
+def read_table(source: TableLike, *, allow_empty: bool = False) -> Table:
+    """Read CSV or TSV (also in gzip or zip), Parquet, xlsx or JSON Lines, or take a table in memory."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        reader = _READERS.get(table_format(path), _read_delimited)
+        try:
+            table = reader(path)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise MotewatchError(f"Cannot read {path} as a table: {describe(error)}.") from error
+    else:
+        table = _from_frame("the table", _in_memory(source))
+    if not len(table) and not allow_empty:
+        raise MotewatchError(f"{table.source} has no rows of data.")
+    _check_size(table.source, len(table), len(table.columns))
+    return table
+
+
+def _check_size(source: str, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise MotewatchError(f"{source} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
+
+
+def _in_memory(source: Any) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame):
+        return source
+    if hasattr(source, "iloc"):  # Polars' own conversion from pandas needs PyArrow
+        source = {str(name): source[name].astype(object).where(source[name].notna(), None).tolist() for name in source}
+    if not isinstance(source, Mapping | list):
+        raise MotewatchError(
+            f"A table is a path, a data frame, a dict of columns or a list of records; got {type(source)}."
+        )
+    return pl.DataFrame(source, strict=False, infer_schema_length=None)
+
+
+def _from_frame(source: str, frame: pl.DataFrame) -> Table:
+    nested = [name for name, kind in frame.schema.items() if kind.is_nested()]
+    if nested:
+        raise MotewatchError(f"{source}: {nested[0]!r} holds lists or objects. Give each value its own column.")
+    return Table(source, frame, np.arange(1, frame.height + 1))
+
+
+def _read_parquet(path: Path) -> Table:
+    scan = pl.scan_parquet(io.BytesIO(read_bytes(path)))
+    _check_size(str(path), scan.select(pl.len()).collect().item(), 0)
+    return _from_frame(str(path), scan.collect())
+
+
+def _read_json_lines(path: Path) -> Table:
+    lines = read_text(path).split("\n")
+    _check_size(str(path), len(lines), 0)
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    if not numbers:
+        raise MotewatchError(f"{path} is empty.")
+    try:
+        frame = pl.read_ndjson("\n".join(lines[number - 1] for number in numbers).encode(), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        for number in numbers:
+            if not _is_json_object(lines[number - 1]):
+                raise MotewatchError(f"{path}, row {number}: the line is not one valid JSON object.") from None
+        raise
+    return Table(str(path), _from_frame(str(path), frame).frame, np.array(numbers))
+
+
+def _is_json_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line, parse_constant=int), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _read_workbook(path: Path) -> Table:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(read_bytes(path))
+        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
+    except fastexcel.FastExcelError as error:
+        raise MotewatchError(f"Cannot read {path} as a workbook: {describe(error)}.") from error
+    filled = [sheet for sheet in sheets if sheet.visible == "visible" and sheet.width > 1 and sheet.height > 1]
+    if len(filled) != 1:
+        names = "".join(f", {sheet.name!r}" for sheet in filled)
+        raise MotewatchError(f"{path} has {len(filled)} sheets with a table{names}. Save the one to read by itself.")
+    return table_from_cells(str(path), filled[0].to_polars())
+
+
+def _read_delimited(path: Path) -> Table:
+    text = read_text(path)
+    if not text or text.isspace():
+        raise MotewatchError(f"{path} is empty.")
+    separator, width = sniff_separator(text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
+    _check_size(str(path), text.count("\n"), width)
+    cells = pl.read_csv(
+        text.encode(),
+        has_header=False,
+        separator=separator,
+        # The spare column catches rows that are too long.
+        schema={f"cell {index}": pl.String for index in range(width + 1)},
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+    )
+    return table_from_cells(str(path), cells, separator)
+
+
+def table_from_cells(source: str, cells: pl.DataFrame, separator: str = "") -> Table:
+    """Find the table in a grid of text: drop titles, empty rows, repeated headers and a total, and name the columns."""
+    stripped = pl.all().str.strip_chars()
+    cells = cells.select(pl.when(stripped != "").then(stripped))
+    names, header_row, first_row = find_header(source, cells.head(SAMPLE_ROWS).rows())
+    header = {column: cell for column, cell in cells.row(header_row, named=True).items() if cell}
+    is_header = pl.all_horizontal(pl.col(column).eq_missing(cell) for column, cell in header.items())
+    is_empty = pl.all_horizontal(pl.all().is_null())
+    is_comment = pl.nth(0).str.starts_with("# ").fill_null(False) & (pl.sum_horizontal(pl.all().is_not_null()) == 1)
+    keep = cells.select(~(is_header | is_empty | is_comment)).to_series().to_numpy().copy()
+    keep[:first_row] = False
+    if keep.any():
+        last = int(np.flatnonzero(keep)[-1])
+        keep[last] = (cells.item(last, 0) or "").lower().rstrip(":") not in ("total", "totals", "grand total", "sum")
+    table = Table(source, cells.filter(keep), np.flatnonzero(keep) + 1)
+
+    named = {column: name for column, name in zip(cells.columns, names, strict=True) if name}
+    for position, column in enumerate(cells.columns):
+        # A first column with no name is a data frame's index.
+        if column not in named and position > 0:
+            cause = f"cell {position + 1} has no header. Check for a stray separator, or name the column"
+            table.refuse_rows(table.frame[column].is_not_null().to_numpy(), cause)
+    # The writer guards text that a spreadsheet would run, with a quote mark.
+    frame = table.frame.select(_unguarded(table.frame[column]).alias(name) for column, name in named.items())
+    return plain_numbers(Table(source, frame, table.rows), separator)
+
+
+def _unguarded(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(r"^'([=+\-@])", "$1") if cells.str.starts_with("'").any() else cells
+
+
+_READERS = {
+    ".parquet": _read_parquet,
+    ".jsonl": _read_json_lines,
+    ".ndjson": _read_json_lines,
+    ".xlsx": _read_workbook,
+    ".xls": _read_workbook,
+    ".ods": _read_workbook,
+}

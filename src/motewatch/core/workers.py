@@ -1,0 +1,58 @@
+"""One way to run tasks side by side: threads, local processes or a Dask cluster."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import joblib
+
+from motewatch.core.errors import MotewatchError, check_count, require_extra
+
+MAX_JOBS = 1024
+_CONNECT_SECONDS = 10
+
+
+def job_count(jobs: int | None) -> int:
+    """How many cores to use; None or -1 means all."""
+    return int(joblib.cpu_count()) if jobs in (None, -1) else check_count("jobs", jobs, 1, MAX_JOBS)
+
+
+@contextmanager
+def workers(jobs: int | None, cluster: str | None = None, *, processes: bool = False) -> Iterator[Executor]:
+    """An executor. Threads suit work that releases the GIL; other work needs `processes`."""
+    count = job_count(jobs)
+    if cluster is not None:
+        with _cluster_workers(cluster) as executor:
+            yield executor
+    elif processes and count > 1:
+        from joblib.externals.loky import get_reusable_executor
+
+        pool = get_reusable_executor(count, timeout=20)
+        try:
+            yield pool
+        except BaseException:
+            pool.shutdown(kill_workers=True)
+            raise
+    else:
+        threads = ThreadPoolExecutor(count)
+        try:
+            yield threads
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _cluster_workers(address: str) -> Iterator[Executor]:
+    require_extra("cluster")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MotewatchError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError as error:
+            raise MotewatchError(f"The cluster at {address} has no workers. Start one with `dask worker`.") from error
+        yield client.get_executor(pure=False)

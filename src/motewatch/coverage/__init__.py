@@ -1,0 +1,1 @@
+"""Barriers in a sensor field: count them, plan them, repair them and schedule them."""

@@ -1,0 +1,125 @@
+"""The barriers of a real layout, with their proof."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.core.files import PathLike
+from motewatch.core.results import PYTHON_ONLY
+from motewatch.coverage.counting import ALL, count_barriers
+from motewatch.coverage.draws import Draws
+from motewatch.coverage.field import Sensors
+from motewatch.coverage.geography import Feature, write_features
+from motewatch.coverage.layout import Layout
+from motewatch.coverage.proof import best_chains, weakest_crossing
+from motewatch.coverage.scenario import with_failures
+from motewatch.coverage.trials import Distribution
+from motewatch.coverage.walls import Walls
+
+Path = tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True)
+class Breach:
+    sensors: tuple[str, ...]
+    path: Path  # from entry to exit, in the layout's coordinates
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The proof in the region's metres, with sensors as positions in the layout."""
+
+    layout: Layout
+    chains: list[Ints]
+    cut: Ints
+    crossing: Floats
+
+
+@dataclass(frozen=True)
+class Audit:
+    barriers: int  # proved by `paths`
+    upper_bound: int  # proved by `breach`
+    exact: bool
+    sensing_barriers: int  # the size of `breach.sensors`, which radio does not affect
+    paths: tuple[tuple[str, ...], ...]
+    breach: Breach
+    weak_barriers: int  # the fewest sensors that see a straight crossing
+    weak_path: Path
+    region: str
+    sensors: int
+    drawing: Drawing = field(repr=False, compare=False, metadata=PYTHON_ONLY)
+    failures: Distribution | None = None
+
+
+@dataclass(frozen=True)
+class FailingLayout:
+    """An experiment in which the same sensors fail at random."""
+
+    layout: Sensors
+    walls: Walls
+    radio: float
+    failure: float
+
+    @property
+    def sensors(self) -> int:
+        return len(self.layout.x)
+
+    def counts(self, seed: int, trials: Ints, enough: int = ALL) -> Ints:
+        copies = Sensors(*(np.tile(column, (len(trials), 1)) for column in self.layout))
+        role = with_failures(copies.role, Draws(seed, trials, self.sensors), self.failure)
+        return count_barriers(copies._replace(role=role), self.walls, self.radio, enough)
+
+
+def audit(layout: Layout, radio: float) -> Audit:
+    region, discs = layout.region, layout.discs
+    chains = best_chains(region, discs, radio)
+    crossing, cut = weakest_crossing(region, discs, len(chains))
+    weak_barriers, rung = region.weakest_rung(*discs.T)
+    # In a convex region the flow is its own upper bound, even where radio holds it below the crossing's.
+    upper_bound = len(chains) if region.convex else len(cut)
+    return Audit(
+        barriers=len(chains),
+        upper_bound=upper_bound,
+        exact=len(chains) == upper_bound,
+        sensing_barriers=len(cut),
+        paths=tuple(map(layout.names, chains)),
+        breach=Breach(layout.names(cut), as_path(region.as_given(crossing))),
+        weak_barriers=weak_barriers,
+        weak_path=as_path(region.as_given(rung)),
+        region=region.name,
+        sensors=len(layout),
+        drawing=Drawing(layout, chains, cut, crossing),
+    )
+
+
+def as_path(points: Floats) -> Path:
+    return tuple((x, y) for x, y in points.tolist())
+
+
+def write_audit_geojson(result: Audit, path: PathLike) -> None:
+    """Every sensor, each barrier and the crossing, in the layout's coordinates."""
+    layout, chains = result.drawing.layout, result.drawing.chains
+    points = layout.table.matrix(layout.axes)
+    barrier_of = {int(sensor): number for number, chain in enumerate(chains, 1) for sensor in chain}
+    cut = set(result.drawing.cut.tolist())
+    features = [
+        Feature(
+            "Point",
+            points[[sensor]],
+            {
+                "kind": "sensor",
+                "id": name,
+                "range": metres,
+                "barrier": barrier_of.get(sensor),
+                "in_breach": sensor in cut,
+            },
+        )
+        for sensor, (name, metres) in enumerate(zip(layout.ids, layout.nominal.tolist(), strict=True))
+    ]
+    for number, chain in enumerate(chains, 1):
+        closed = layout.region.walls.inner > 0 or len(chain) == 1  # a line needs two points
+        line = points[np.append(chain, chain[0]) if closed else chain]
+        features.append(Feature("LineString", line, {"kind": "barrier", "barrier": number}))
+    features.append(Feature("LineString", np.array(result.breach.path), {"kind": "breach", "seen_by": len(cut)}))
+    write_features(path, features)

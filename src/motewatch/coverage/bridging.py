@@ -1,0 +1,123 @@
+"""The cheapest chains when gaps may be bridged: a min-cost flow in which a gap costs the new sensors it needs.
+
+Every pair of sensors is a possible gap. They are never listed: the search takes up a sensor's gaps to a block of
+others only once its own cost has risen far enough for one of them to matter.
+"""
+
+import heapq
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.core.compiled import compiled
+from motewatch.coverage.bits import BLOCK, all_of, highest_bit, holds, remove
+from motewatch.coverage.field import DOUBTFUL, Field, link
+from motewatch.coverage.flow import FREE, SIDE
+from motewatch.coverage.spacing import sensors_needed
+from motewatch.coverage.walls import Walls, in_sight, seam_crossings
+
+IMPOSSIBLE = 2**40
+_ARRIVE, _SPREAD = 0, 1
+
+
+class Costs(NamedTuple):
+    """For each sensor of a field, in its order."""
+
+    x: Floats  # where a bridge attaches: the centre, or the region's nearest point to it
+    y: Floats
+    reach: Floats  # how far from there a new sensor may be; zero or less if no bridge can attach
+    radio: Floats
+    own: Ints  # 1 for a candidate position, 0 for a sensor that exists
+    start: Ints
+    end: Ints
+    step: float
+    diameter: float  # of a new disc
+    convex: bool
+
+
+@compiled
+def gap_cost(field: Field, walls: Walls, costs: Costs, first: int, second: int) -> int:
+    apart = math.sqrt((field.x[first] - field.x[second]) ** 2 + (field.y[first] - field.y[second]) ** 2)
+    doubtful = (field.role[first] | field.role[second]) & DOUBTFUL
+    near = apart <= min(field.r[first] + field.r[second], costs.radio[first], costs.radio[second])
+    if near and (not doubtful or link(field, walls, first, second) == 0):
+        return 0
+    x1, y1, x2, y2 = costs.x[first], costs.y[first], costs.x[second], costs.y[second]
+    if min(costs.reach[first], costs.reach[second]) <= 0:
+        return IMPOSSIBLE
+    if not costs.convex and not in_sight(walls, x1, y1, x2, y2):
+        return IMPOSSIBLE
+    if walls.inner > 0 and seam_crossings(x1, y1, x2, y2):
+        return IMPOSSIBLE
+    return sensors_needed(math.hypot(x2 - x1, y2 - y1), costs.reach[first], costs.reach[second], costs.step)
+
+
+@compiled
+def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential: Ints, ceiling: int) -> int:
+    """Add the cheapest further chain to `before`, rerouting others as needed, unless it costs `ceiling` or more.
+
+    Returns its cost. This is Dijkstra's search on costs reduced by `potential`, whose last entry is the far side's.
+    """
+    count = len(before)
+    label = costs.start - potential[:count]
+    parent = np.full(count, SIDE, np.int64)
+    spent = np.empty(count, np.int64)  # the true cost once the search stands ready to move on
+    spread_to = np.full(count, -IMPOSSIBLE, np.int64)
+    unsettled = all_of(count)
+    highest = np.array([potential[first : min(count, first + BLOCK)].max() for first in range(0, count, BLOCK)])
+    heap = [(label[sensor], _ARRIVE, sensor) for sensor in range(count)]
+    heapq.heapify(heap)
+    best, last = ceiling - potential[count], -1
+    while heap:
+        level, event, sensor = heapq.heappop(heap)
+        if level >= best:
+            break
+        here = sensor if before[sensor] == FREE else before[sensor]
+        if event == _ARRIVE:
+            if holds(unsettled, sensor):
+                remove(unsettled, sensor)
+                if here != SIDE:
+                    change = costs.own[here] if here == sensor else -gap_cost(field, walls, costs, here, sensor)
+                    spent[sensor] = level + potential[sensor] + change
+                    if spent[sensor] + costs.end[here] - potential[count] < best:
+                        best, last = spent[sensor] + costs.end[here] - potential[count], sensor
+                    heapq.heappush(heap, (level, _SPREAD, sensor))
+            continue
+        next_level = IMPOSSIBLE
+        for block in range(len(unsettled)):
+            word = unsettled[block]
+            if word == 0:
+                continue
+            dx = max(0.0, field.boxes[block, 0] - field.x[here], field.x[here] - field.boxes[block, 1])
+            dy = max(0.0, field.boxes[block, 2] - field.y[here], field.y[here] - field.boxes[block, 3])
+            least = max(0, math.ceil((math.sqrt(dx * dx + dy * dy) - field.r[here]) / costs.diameter))
+            least += spent[sensor] - highest[block] - (costs.own[here] if block == here >> 6 else 0)
+            if least > level:
+                next_level = min(next_level, least)
+            elif least > spread_to[sensor]:
+                while word:
+                    bit = highest_bit(word)
+                    word &= ~(1 << bit)
+                    other = block * BLOCK + bit
+                    cost = -costs.own[here] if other == here else gap_cost(field, walls, costs, here, other)
+                    if spent[sensor] + cost - potential[other] < label[other]:
+                        label[other], parent[other] = spent[sensor] + cost - potential[other], sensor
+                        heapq.heappush(heap, (label[other], _ARRIVE, other))
+        spread_to[sensor] = level
+        if next_level < best:
+            heapq.heappush(heap, (next_level, _SPREAD, sensor))
+    if last < 0:
+        return ceiling
+
+    for sensor in range(count):
+        potential[sensor] += min(label[sensor], best)
+    potential[count] += best
+    while parent[last] != SIDE:
+        came_by = parent[last]
+        here = came_by if before[came_by] == FREE else before[came_by]
+        before[last] = FREE if here == last else here
+        last = came_by
+    before[last] = SIDE
+    return int(potential[count])

@@ -1,0 +1,171 @@
+"""Where to add sensors."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.core.errors import MotewatchError
+from motewatch.coverage.bridging import IMPOSSIBLE, Costs, add_chain, gap_cost
+from motewatch.coverage.counting import find_chains, follow
+from motewatch.coverage.field import END, START, pack
+from motewatch.coverage.flow import FREE, SIDE
+from motewatch.coverage.proof import best_chains, seam_views, turned
+from motewatch.coverage.regions import Region, Ring
+from motewatch.coverage.spacing import Spacing, sensors_needed
+from motewatch.coverage.walls import in_sight
+
+MAX_REPAIRED = 250_000
+_PRUNING_WORK = 3e7  # sensors counted while trying to leave each addition out
+
+
+def positions_to_add(
+    region: Region, discs: Floats, barriers: int, spacing: Spacing, reread: Callable[[Floats], Floats]
+) -> Floats:
+    """The fewest, in a convex region with its sensors inside; elsewhere the fewest that the search finds.
+
+    `reread` gives points as they will be once written to a file and read back.
+    """
+    missing = barriers - len(best_chains(region, discs, spacing.radio))
+    if missing <= 0:
+        return np.empty((0, 2))
+    whole, _ = spacing.cheapest_lanes(region, 1)
+    if len(discs) + (whole * barriers if not region.convex else missing) > MAX_REPAIRED or whole > MAX_REPAIRED:
+        raise MotewatchError(
+            f"This repair would weigh more than the limit of {MAX_REPAIRED:,} sensors. Do it in parts."
+        )
+    if region.convex:
+        return _Search(region, discs, barriers, spacing).bridges()
+
+    def count(points: Floats) -> int:
+        return len(best_chains(region, _joined(discs, reread(points), spacing.radius), spacing.radio))
+
+    options = []
+    for angle, view in seam_views(region, discs)[::2]:
+        points = turned(_Search(region, view, barriers, spacing).bridges(), -angle)
+        # The count here is a lower bound, and may miss a chain that was built.
+        while (short := barriers - count(points)) > 0:
+            points = np.vstack([points, _whole_chains(region, spacing, short)])
+        options.append(points)
+    points = min(options, key=len)
+    if len(points) * (len(points) + len(discs)) * len(options) <= _PRUNING_WORK:
+        for place in range(len(points) - 1, -1, -1):
+            if count(fewer := np.delete(points, place, axis=0)) >= barriers:
+                points = fewer
+    return points
+
+
+def _joined(discs: Floats, points: Floats, radius: float) -> Floats:
+    return np.vstack([discs, np.column_stack([points, np.full(len(points), radius)])])
+
+
+def _whole_chains(region: Region, spacing: Spacing, count: int) -> Floats:
+    cost, lanes = spacing.cheapest_lanes(region, count)
+    if cost * count > MAX_REPAIRED:
+        raise MotewatchError(f"This repair would add more than the limit of {MAX_REPAIRED:,} sensors.")
+    reach = spacing.end_reach(region)
+    return np.vstack([np.empty((0, 2)), *(spacing.fill(lane, reach, reach) for lane in lanes)])
+
+
+def _candidates(region: Region, spacing: Spacing, barriers: int) -> Floats:
+    """Bridges are straight, so a bending region also gets optional positions along lanes, to turn at."""
+    if region.convex:
+        return np.empty((0, 2))
+    reach = spacing.end_reach(region)
+    lanes = [region.lane(share) for share in (0.01, 0.5, 0.99)]
+    corners = [] if isinstance(region, Ring) else [lane[1:-1] for lane in lanes]
+    filled = [spacing.fill(lane, reach, reach) for lane in lanes]
+    return np.vstack([_whole_chains(region, spacing, barriers), *filled, *corners])
+
+
+class _Search:
+    def __init__(self, region: Region, discs: Floats, barriers: int, spacing: Spacing) -> None:
+        self.region, self.discs, self.barriers, self.spacing = region, discs, barriers, spacing
+        everything = _joined(discs, _candidates(region, spacing, barriers), spacing.radius - spacing.margin / 2)
+        self.field = pack(region.sensors(*everything.T.copy()))
+        self.costs = self._costs(everything[self.field.original], self.field.original >= len(discs))
+
+    def bridges(self) -> Floats:
+        region, spacing = self.region, self.spacing
+        before, chains = self._existing_chains()
+        potential = np.zeros(len(before) + 1, np.int64)
+        ceiling = spacing.cheapest_lanes(region, 1)[0] if region.convex else IMPOSSIBLE // 2
+        # Each chain costs at least what the last did, so once a whole new one is cheapest it stays so.
+        while chains < self.barriers and len(before):
+            if add_chain(self.field, region.walls, self.costs, before, potential, ceiling) >= ceiling:
+                break
+            chains += 1
+        pieces = [piece for chain in follow(before) for piece in self._new_points(chain)]
+        return np.vstack([*pieces, _whole_chains(region, spacing, self.barriers - chains)])
+
+    def _existing_chains(self) -> tuple[Ints, int]:
+        before = np.full(len(self.field.original), FREE)
+        if isinstance(self.region, Ring):  # its loops do not begin at the seam
+            return before, 0
+        place = np.argsort(self.field.original)
+        chains = find_chains(self.region.sensors(*self.discs.T.copy()), self.region.walls, self.spacing.radio)
+        for chain in chains:
+            before[place[chain]] = [SIDE, *place[chain[:-1]]]
+        return before, len(chains)
+
+    def _costs(self, discs: Floats, is_candidate: Floats) -> Costs:
+        import shapely
+
+        region, spacing = self.region, self.spacing
+        x, y, r = discs.T.copy()
+        reach = spacing.to_sensor(r)
+        outside = ~region.contains(x, y)
+        if outside.any():
+            lines = shapely.shortest_line(region.outline()[0], shapely.points(discs[outside, :2]))
+            x[outside], y[outside] = shapely.get_coordinates(lines)[::2].T
+            offset = shapely.length(lines)
+            reach[outside] = np.where(offset < r[outside], reach[outside] - offset, 0)
+
+        def side_costs(bit: int, side_x: Floats, side_y: Floats) -> Ints:
+            usable = reach > 0
+            if isinstance(region, Ring):
+                usable &= (y >= 0) == (bit == START)
+            if not region.convex:
+                usable &= [in_sight(region.walls, *ends) for ends in zip(x, y, side_x, side_y, strict=True)]
+            gaps = zip(np.hypot(side_x - x, side_y - y), reach, strict=True)
+            needed = [sensors_needed(gap, first, spacing.end_reach(region), spacing.step) for gap, first in gaps]
+            sees = (self.field.role & bit > 0) & (np.hypot(side_x - x, side_y - y) <= self.field.r[: len(x)])
+            return np.where(sees, 0, np.where(usable, needed, IMPOSSIBLE)).astype(np.int64)
+
+        start, end = region.nearest_ends(x, y)
+        return Costs(
+            x,
+            y,
+            reach,
+            radio=spacing.radio - spacing.margin / 2 * is_candidate,
+            own=is_candidate.astype(np.int64),
+            start=side_costs(START, *start),
+            end=side_costs(END, *end),
+            step=spacing.step,
+            diameter=2 * spacing.radius,
+            convex=region.convex,
+        )
+
+    def _new_points(self, chain: Ints) -> list[Floats]:
+        region, costs, spacing = self.region, self.costs, self.spacing
+        points, reach = np.column_stack([costs.x[chain], costs.y[chain]]), costs.reach[chain]
+        pieces = [points[costs.own[chain] == 1]]
+        for place, (first, second) in enumerate(pairwise(chain)):
+            if gap_cost(self.field, region.walls, costs, first, second):
+                pieces.append(spacing.fill(points[place : place + 2], reach[place], reach[place + 1]))
+        if isinstance(region, Ring):
+            radii = self.field.r[chain]
+            direct = in_sight(region.walls, *points[-1], *points[0]) and len(chain) > 2
+            closed = direct and math.dist(points[-1], points[0]) <= min(radii[0] + radii[-1], spacing.radio)
+            if len(chain) > 1 and not closed:
+                line = points[[-1, 0]] if direct else region.spiral(points[-1], points[0])
+                pieces.append(spacing.fill(line, *np.maximum(reach[[-1, 0]], spacing.margin + 1e-9)))
+            return pieces
+        starts, ends = (np.column_stack(side) for side in region.nearest_ends(*points[[0, -1]].T.copy()))
+        if costs.start[chain[0]]:
+            pieces.append(spacing.fill(np.array([starts[0], points[0]]), spacing.to_side, reach[0]))
+        if costs.end[chain[-1]]:
+            pieces.append(spacing.fill(np.array([points[-1], ends[1]]), reach[-1], spacing.to_side))
+        return pieces

@@ -1,0 +1,44 @@
+"""The distribution of the barrier count of a random field."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewatch.core.progress import OnProgress
+from motewatch.core.seeds import task_seed
+from motewatch.coverage.deployments import Uniform
+from motewatch.coverage.published import published_estimate, published_upper_bound
+from motewatch.coverage.regions import Rectangle
+from motewatch.coverage.scenario import Scenario
+from motewatch.coverage.trials import Distribution, run_trials
+
+
+@dataclass(frozen=True)
+class Simulation(Distribution):
+    region: str
+    sensors: int
+    radii: tuple[float, ...]  # after the sensing model
+    exact: bool  # otherwise each count is a proved lower bound
+    published_estimate: int | None
+    published_upper_bound: int | None
+    seed: int
+
+
+def simulate(scenario: Scenario, trials: int, seed: int, executor: Executor, progress: OnProgress) -> Simulation:
+    counts = run_trials(scenario, task_seed(seed), np.arange(trials), executor, progress=progress)
+    region, radii = scenario.region, scenario.radii.tolist()
+    estimate = bound = None
+    if isinstance(region, Rectangle) and isinstance(scenario.deployment, Uniform) and len(radii) == 1:
+        estimate = published_estimate(region.length, radii[0], scenario.sensors)
+        bound = published_upper_bound(region.length, radii[0], scenario.sensors)
+    return Simulation(
+        **vars(Distribution.of(counts)),
+        region=region.name,
+        sensors=scenario.sensors,
+        radii=tuple(radii),
+        exact=region.convex,
+        published_estimate=estimate,
+        published_upper_bound=bound,
+        seed=seed,
+    )

@@ -1,0 +1,90 @@
+"""Running many trials, and summing them up."""
+
+import math
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from motewatch.core.arrays import Ints
+from motewatch.core.errors import MotewatchError, check_count
+from motewatch.core.progress import OnProgress, Progress, silent
+from motewatch.coverage.counting import ALL
+
+MAX_TRIALS = 10_000_000
+MAX_PLACEMENTS = 10**11
+
+_BATCH_SENSORS = 2**14  # a batch's arrays stay in the processor's cache
+_TASK_SENSORS = 2**18
+_LEAST_TASKS = 8
+_Z95 = 1.959964
+
+
+class Experiment(Protocol):
+    @property
+    def sensors(self) -> int: ...
+
+    def counts(self, seed: int, trials: Ints, enough: int = ALL) -> Ints: ...
+
+
+@dataclass(frozen=True)
+class Distribution:
+    trials: int
+    mean: float
+    standard_error: float
+    interval: tuple[float, float]  # 95%, for the mean
+    histogram: Mapping[int, int]
+    at_least: Mapping[int, float]  # P(k >= K), for each K from the least count seen to one past the greatest
+
+    @staticmethod
+    def of(counts: Ints) -> "Distribution":
+        values, frequencies = np.unique(counts, return_counts=True)
+        mean = float(counts.mean())
+        error = float(counts.std(ddof=1)) / math.sqrt(len(counts)) if len(counts) > 1 else math.nan
+        goals = np.arange(max(1, values[0]), values[-1] + 2)
+        reached = (len(counts) - np.searchsorted(np.sort(counts), goals)) / len(counts)
+        return Distribution(
+            trials=len(counts),
+            mean=mean,
+            standard_error=error,
+            interval=(max(mean - _Z95 * error, 0.0), mean + _Z95 * error),
+            histogram=dict(zip(values.tolist(), frequencies.tolist(), strict=True)),
+            at_least=dict(zip(goals.tolist(), reached.tolist(), strict=True)),
+        )
+
+
+def check_trials(trials: int, sensors: int) -> int:
+    if check_count("trials", trials, 1, MAX_TRIALS) * sensors > MAX_PLACEMENTS:
+        raise MotewatchError(
+            f"{trials:,} trials of {sensors:,} sensors are past the limit of {MAX_PLACEMENTS:.0e} sensors placed."
+        )
+    return int(trials)
+
+
+def count_in_batches(experiment: Experiment, seed: int, enough: int, trials: Ints) -> Ints:
+    size = max(1, _BATCH_SENSORS // max(1, experiment.sensors))
+    batches = (trials[first : first + size] for first in range(0, len(trials), size))
+    return np.concatenate([experiment.counts(seed, batch, enough) for batch in batches])
+
+
+def run_trials(
+    experiment: Experiment,
+    seed: int,
+    trials: Ints,
+    executor: Executor,
+    *,
+    enough: int = ALL,
+    progress: OnProgress = silent,
+) -> Ints:
+    placements = len(trials) * experiment.sensors
+    pieces = max(placements // _TASK_SENSORS, min(_LEAST_TASKS, placements // _BATCH_SENSORS), 1)
+    tasks = np.array_split(trials, min(pieces, len(trials), 10_000))
+    parts, done = [], 0
+    for part in executor.map(partial(count_in_batches, experiment, seed, enough), tasks):
+        parts.append(part)
+        done += len(part)
+        progress(Progress("Trials", done, len(trials)))
+    return np.concatenate(parts)

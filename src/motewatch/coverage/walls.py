@@ -1,0 +1,194 @@
+"""A region's boundary as the kernels see it, and the exact tests of discs against it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from motewatch.core.arrays import Flags, Floats
+from motewatch.core.compiled import compiled, inlined
+
+# Ranges grow by this share, so that discs which touch still overlap after rounding.
+TOLERANCE = 1e-9
+
+
+class Walls(NamedTuple):
+    """A polygon, as counter-clockwise rows (x1, y1, x2, y2); or, with no rows, circles about the origin."""
+
+    edges: Floats
+    inner: float = 0.0
+    outer: float = 0.0
+
+
+def edges_of(points: Floats) -> Floats:
+    return np.hstack([points[:-1], points[1:]])
+
+
+@compiled
+def nearest_on_line(edges: Floats, xs: Floats, ys: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each point, the nearest point of a polyline and how far along the line that is."""
+    near_x, near_y, along = np.empty_like(xs), np.empty_like(xs), np.empty_like(xs)
+    best = np.full_like(xs, np.inf)
+    walked = 0.0
+    for edge in range(len(edges)):
+        ax, ay = edges[edge, 0], edges[edge, 1]
+        length = math.hypot(edges[edge, 2] - ax, edges[edge, 3] - ay)
+        ux, uy = (edges[edge, 2] - ax) / length, (edges[edge, 3] - ay) / length
+        for point in range(len(xs)):
+            step = min(length, max(0.0, (xs[point] - ax) * ux + (ys[point] - ay) * uy))
+            px, py = ax + step * ux, ay + step * uy
+            squared = (px - xs[point]) ** 2 + (py - ys[point]) ** 2
+            if squared < best[point]:
+                best[point], near_x[point], near_y[point], along[point] = squared, px, py, walked + step
+        walked += length
+    return near_x, near_y, along
+
+
+@compiled
+def inside(walls: Walls, x: float, y: float) -> bool:
+    edges = walls.edges
+    if not len(edges):
+        return walls.inner**2 <= x * x + y * y <= walls.outer**2
+    odd = False
+    for edge in range(len(edges)):
+        ay, by = edges[edge, 1], edges[edge, 3]
+        if (ay > y) != (by > y):
+            odd ^= x < edges[edge, 0] + (y - ay) / (by - ay) * (edges[edge, 2] - edges[edge, 0])
+    return odd
+
+
+@compiled
+def all_inside(walls: Walls, xs: Floats, ys: Floats) -> Flags:
+    result = np.empty(len(xs), np.bool_)
+    for point in range(len(xs)):
+        result[point] = inside(walls, xs[point], ys[point])
+    return result
+
+
+@inlined
+def _chord(edges: Floats, edge: int, x: float, y: float, r: float) -> tuple[float, float]:
+    """Where an edge's line enters and leaves a disc, as shares of the edge; an empty span if it misses."""
+    ax, ay = edges[edge, 0] - x, edges[edge, 1] - y
+    dx, dy = edges[edge, 2] - edges[edge, 0], edges[edge, 3] - edges[edge, 1]
+    squared = dx * dx + dy * dy
+    room = r * r * squared - (ax * dy - ay * dx) ** 2
+    if room < 0:
+        return 2.0, -1.0
+    middle, half = -(ax * dx + ay * dy) / squared, math.sqrt(room) / squared
+    return middle - half, middle + half
+
+
+@inlined
+def _arc(radius: float, x: float, y: float, r: float) -> tuple[float, float]:
+    """The middle angle and half-width of the arc of a circle that a disc covers; a negative width if none."""
+    distance = math.hypot(x, y)
+    if abs(distance - radius) > r:
+        return 0.0, -1.0
+    if distance + radius <= r:
+        return 0.0, math.pi
+    cosine = (radius**2 + distance**2 - r * r) / (2 * radius * distance)
+    return math.atan2(y, x), math.acos(min(1.0, max(-1.0, cosine)))
+
+
+@compiled
+def shared_point(walls: Walls, x1: float, y1: float, r1: float, x2: float, y2: float, r2: float) -> tuple[float, float]:
+    """A point of the region that two overlapping discs both see; NaN if there is none."""
+    distance = math.sqrt((x2 - x1) ** 2 + (y2 - y1) ** 2)
+    share = (max(0.0, distance - r2) + min(distance, r1)) / (2 * distance) if distance > 0 else 0.0
+    x, y = x1 + share * (x2 - x1), y1 + share * (y2 - y1)
+    if inside(walls, x, y):
+        return x, y
+    # The overlap is convex and partly outside, so it reaches the region only if it meets a wall.
+    edges = walls.edges
+    for edge in range(len(edges)):
+        low1, high1 = _chord(edges, edge, x1, y1, r1)
+        if low1 <= 1 and high1 >= 0:
+            low2, high2 = _chord(edges, edge, x2, y2, r2)
+            low, high = max(0.0, low1, low2), min(1.0, high1, high2)
+            if low <= high:
+                share, ax, ay = (low + high) / 2, edges[edge, 0], edges[edge, 1]
+                return ax + share * (edges[edge, 2] - ax), ay + share * (edges[edge, 3] - ay)
+    for radius in (walls.inner, walls.outer):
+        if radius > 0:
+            middle1, half1 = _arc(radius, x1, y1, r1)
+            middle2, half2 = _arc(radius, x2, y2, r2)
+            apart = (middle2 - middle1 + math.pi) % math.tau - math.pi
+            low, high = max(-half1, apart - half2), min(half1, apart + half2)
+            if half1 >= 0 and half2 >= 0 and low <= high:
+                return radius * math.cos(middle1 + (low + high) / 2), radius * math.sin(middle1 + (low + high) / 2)
+    return math.nan, math.nan
+
+
+@compiled
+def in_sight(walls: Walls, x1: float, y1: float, x2: float, y2: float) -> bool:
+    """Whether the straight line between two points of the region stays in it."""
+    dx, dy = x2 - x1, y2 - y1
+    edges = walls.edges
+    if not len(edges):
+        squared = dx * dx + dy * dy
+        share = min(1.0, max(0.0, -(x1 * dx + y1 * dy) / squared)) if squared > 0 else 0.0
+        return (x1 + share * dx) ** 2 + (y1 + share * dy) ** 2 >= walls.inner**2 * (1 - TOLERANCE)
+    for edge in range(len(edges)):
+        ax, ay = edges[edge, 0] - x1, edges[edge, 1] - y1
+        ex, ey = edges[edge, 2] - edges[edge, 0], edges[edge, 3] - edges[edge, 1]
+        turn = dx * ey - dy * ex
+        # The region lies to the left of each edge, so only a crossing from left to right leaves it.
+        if turn > 0 and -TOLERANCE * turn <= ax * dy - ay * dx <= turn * (1 + TOLERANCE):
+            reached = ax * ey - ay * ex
+            if -TOLERANCE * turn <= reached < turn * (1 - TOLERANCE):
+                return False
+    return True
+
+
+@inlined
+def seam_crossings(x1: float, y1: float, x2: float, y2: float) -> int:
+    """+1 if a straight step passes the positive x axis counter-clockwise, -1 if clockwise, else 0."""
+    if (y1 < 0) == (y2 < 0) or x1 - y1 * (x2 - x1) / (y2 - y1) <= 0:
+        return 0
+    return 1 if y1 < 0 else -1
+
+
+@compiled
+def sees_separate_parts(edges: Floats, xs: Floats, ys: Floats, rs: Floats) -> Flags:
+    """Which discs meet a polygon in more than one piece, as across the gap of a hairpin bend."""
+    result = np.zeros(len(xs), np.bool_)
+    entries, exits = np.empty((len(edges), 2)), np.empty((len(edges), 2))
+    for sensor in range(len(xs)):
+        x, y, r = xs[sensor], ys[sensor], rs[sensor]
+        entered = left = 0
+        for edge in range(len(edges)):
+            low, high = _chord(edges, edge, x, y, r)
+            if low < 1 and high >= 0:
+                ax, ay = edges[edge, 0] - x, edges[edge, 1] - y
+                dx, dy = edges[edge, 2] - edges[edge, 0], edges[edge, 3] - edges[edge, 1]
+                if low >= 0:
+                    entries[entered, 0], entries[entered, 1] = ax + low * dx, ay + low * dy
+                    entered += 1
+                if high < 1:
+                    exits[left, 0], exits[left, 1] = ax + high * dx, ay + high * dy
+                    left += 1
+        if entered != left:  # a corner lies on the circle; assume the worst
+            result[sensor] = True
+        elif entered > 1:
+            begins_within = (edges[0, 0] - x) ** 2 + (edges[0, 1] - y) ** 2 < r * r
+            result[sensor] = not _one_outline(entries, exits, entered, int(begins_within))
+    return result
+
+
+@inlined
+def _one_outline(entries: Floats, exits: Floats, stretches: int, exit_shift: int) -> bool:
+    """Follow the wall through the disc, then the circle to the next entry, and so on: is every stretch visited?"""
+    stretch = 0
+    for visited in range(1, stretches + 1):
+        leaves = (stretch + exit_shift) % stretches
+        x, y = exits[leaves, 0], exits[leaves, 1]
+        least = math.inf
+        for other in range(stretches):
+            # Grows with the counter-clockwise angle from the exit to this entry, and needs no trigonometry.
+            cosine = (x * entries[other, 0] + y * entries[other, 1]) / (x * x + y * y)
+            angle = 1 - cosine if x * entries[other, 1] > y * entries[other, 0] else 3 + cosine
+            if angle < least:
+                least, stretch = angle, other
+        if stretch == 0:
+            return visited == stretches
+    return False

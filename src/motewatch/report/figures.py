@@ -1,0 +1,34 @@
+"""What all figures share: colours, and the way to a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from motewatch.core.errors import MotewatchError
+from motewatch.core.files import PathLike, atomic_write, check_output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = (".png", ".svg", ".pdf")
+
+# Okabe and Ito's colours, which the colour-blind can tell apart. Vermilion is kept for danger.
+COLOURS = ("#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#6B6B00")
+DANGER = "#D55E00"
+
+
+def check_figure_output(path: PathLike, *inputs: object) -> Path:
+    target = check_output(path, *inputs)
+    if target.suffix.lower() not in FORMATS:
+        raise MotewatchError(f"The picture {target} must end in one of {', '.join(FORMATS)}.")
+    return target
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), dpi=110, layout="constrained")
+
+
+def save_figure(figure: "Figure", path: PathLike) -> None:
+    with atomic_write(path) as stream:
+        figure.savefig(stream, format=Path(path).suffix.lower()[1:])
