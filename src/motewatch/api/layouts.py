@@ -26,7 +26,7 @@ from motewatch.coverage.regions import RegionLike, parse_region
 from motewatch.coverage.scenario import MAX_SENSORS, check_failure, check_radio
 from motewatch.coverage.schedule import Schedule
 from motewatch.coverage.sensing import SENSING, Sensing
-from motewatch.coverage.specs import parse_spec
+from motewatch.core.specs import parse_spec
 from motewatch.coverage.trials import Distribution, check_trials, run_trials
 from motewatch.report.figures import check_figure_output
 

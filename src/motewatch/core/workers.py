@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import joblib
 
@@ -15,6 +17,21 @@ _CONNECT_SECONDS = 10
 def job_count(jobs: int | None) -> int:
     """How many cores to use; None or -1 means all."""
     return int(joblib.cpu_count()) if jobs in (None, -1) else check_count("jobs", jobs, 1, MAX_JOBS)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold linear algebra to one thread, which keeps workers out of each other's way and sums the same everywhere."""
+    with _thread_pools().limit(limits=1):
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    import sklearn.linear_model  # noqa: F401  (the controller knows only the libraries that are already loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Models: the catalogue, training, metrics and the model file."""

@@ -1,0 +1,145 @@
+"""The few estimators that no library here provides. Model files name these classes and their fitted attributes."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern, WhiteKernel
+from sklearn.linear_model import OrthogonalMatchingPursuit
+from sklearn.metrics.pairwise import rbf_kernel
+
+from motewatch.core.arrays import Floats
+
+
+class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    pass
+
+
+class _RowNoise(WhiteKernel):  # type: ignore[misc]
+    """Noise of one learned level, of which each row has a given multiple."""
+
+    def __init__(self, noise_level: float, noise_level_bounds: Any, multiples: Floats) -> None:
+        super().__init__(noise_level, noise_level_bounds)
+        self.multiples = multiples
+
+    def __call__(self, X: Floats, Y: Floats | None = None, eval_gradient: bool = False) -> Any:
+        noise = np.diag(self.noise_level * self.multiples)
+        return (noise, noise[:, :, None]) if eval_gradient else noise
+
+
+class GaussianProcess(_Regressor):
+    """scikit-learn's process, with a linear trend and weighted rows. Its scales are learned on a sample, for speed."""
+
+    SAMPLE = 200
+    MOST_SCALES = 12
+
+    def __init__(self, kernel: str = "rbf", scales: str = "each", random_state: int = 0) -> None:
+        self.kernel, self.scales, self.random_state = kernel, scales, random_state
+
+    def fit(self, X: Floats, y: Floats, sample_weight: Floats | None = None) -> Self:
+        multiples = np.ones(len(y)) if sample_weight is None else 1 / sample_weight
+        sample = np.random.default_rng(self.random_state).permutation(len(y))[: self.SAMPLE]
+        columns = X.shape[1]
+        scales = np.full(columns if self.scales == "each" and columns <= self.MOST_SCALES else 1, 2 * columns**0.5)
+        bounds = (0.1, 1e3)
+        shape = RBF(scales, bounds) if self.kernel == "rbf" else Matern(scales, bounds, nu=2.5)
+        signal = ConstantKernel(1, (1e-6, 1e3)) * shape + ConstantKernel(0.1, (1e-6, 10)) * DotProduct(1, "fixed")
+        noise = _RowNoise(0.01, (1e-8, 10), multiples[sample])
+        learned = GaussianProcessRegressor(signal + noise, optimizer=_descend).fit(X[sample], y[sample]).kernel_
+        process = GaussianProcessRegressor(learned.k1, alpha=learned.k2.noise_level * multiples, optimizer=None)
+        # Only the mean is ever asked for, so the large Cholesky factor is not kept.
+        self.kernel_, self.rows_, self.weights_ = learned.k1, X, process.fit(X, y).alpha_
+        return self
+
+    def predict(self, X: Floats) -> Any:
+        return self.kernel_(X, self.rows_) @ self.weights_
+
+
+def _descend(objective: Any, start: Floats, bounds: Floats) -> tuple[Floats, float]:
+    """L-BFGS, stopped once the likelihood is as good as settled."""
+    found = minimize(objective, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"maxfun": 40, "ftol": 1e-4})
+    return found.x, found.fun
+
+
+class KernelRegression(_Regressor):
+    """Nadaraya and Watson's weighted mean, with a Gaussian kernel."""
+
+    def __init__(self, bandwidth: float = 0.3) -> None:
+        self.bandwidth = bandwidth
+
+    def fit(self, X: Floats, y: Floats) -> Self:
+        self.rows_, self.targets_ = X, y
+        return self
+
+    def predict(self, X: Floats) -> Any:
+        return softmax(-cdist(X, self.rows_, "sqeuclidean") / (2 * self.bandwidth**2), axis=1) @ self.targets_
+
+
+class RadialBasisNetwork(_Regressor):
+    """Gaussian neurons centred on rows, added one at a time where they cut the error most."""
+
+    def __init__(self, neurons: int = 25, gamma: float = 0.5) -> None:
+        self.neurons, self.gamma = neurons, gamma
+
+    def fit(self, X: Floats, y: Floats) -> Self:
+        design = rbf_kernel(X, gamma=self.gamma)
+        norms = design.std(axis=0) * len(y) ** 0.5 + 1e-12
+        pursuit = OrthogonalMatchingPursuit(n_nonzero_coefs=min(self.neurons, len(y))).fit(design / norms, y)
+        used = pursuit.coef_ != 0
+        self.rows_, self.weights_, self.bias_ = X[used], (pursuit.coef_ / norms)[used], float(pursuit.intercept_)
+        return self
+
+    def predict(self, X: Floats) -> Any:
+        return np.exp(-self.gamma * cdist(X, self.rows_, "sqeuclidean")) @ self.weights_ + self.bias_
+
+
+class ElmanNetwork(_Regressor):
+    """A hidden layer that feeds back into itself. Rows are no sequence, so each is shown for a few steps by itself."""
+
+    STEPS = 3
+
+    def __init__(self, neurons: int = 10, alpha: float = 1e-4, iterations: int = 300, random_state: int = 0) -> None:
+        self.neurons, self.alpha, self.iterations, self.random_state = neurons, alpha, iterations, random_state
+
+    def fit(self, X: Floats, y: Floats) -> Self:
+        size = (X.shape[1] + self.neurons + 2) * self.neurons + 1
+        start = np.random.default_rng(self.random_state).normal(0, (X.shape[1] + self.neurons) ** -0.5, size)
+        options = {"maxiter": self.iterations}
+        self.weights_ = minimize(self.loss, start, (X, y), jac=True, method="L-BFGS-B", options=options).x
+        return self
+
+    def predict(self, X: Floats) -> Any:
+        return self._states(self.weights_, X)[-1] @ self._layers(self.weights_)[3] + self.weights_[-1]
+
+    def loss(self, weights: Floats, X: Floats, y: Floats) -> tuple[float, Floats]:
+        """The penalised squared error, and its gradient by back-propagation through time."""
+        _, context, _, output = self._layers(weights)
+        states = self._states(weights, X)
+        error = (states[-1] @ output + weights[-1] - y) / len(y)
+        gradient = self.alpha / len(y) * weights
+        of_input, of_context, of_bias, of_output = self._layers(gradient)
+        gradient[-1] += error.sum()
+        of_output += error @ states[-1]
+        blame = np.outer(error, output)
+        for step in range(self.STEPS, 0, -1):
+            blame = blame * (1 - states[step] ** 2)
+            of_input += X.T @ blame
+            of_context += states[step - 1].T @ blame
+            of_bias += blame.sum(axis=0)
+            blame = blame @ context.T
+        return float(len(y) * error @ error + self.alpha / len(y) * weights @ weights) / 2, gradient
+
+    def _layers(self, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        rows = weights[:-1].reshape(-1, self.neurons)
+        return rows[: -self.neurons - 2], rows[-self.neurons - 2 : -2], rows[-2], rows[-1]
+
+    def _states(self, weights: Floats, X: Floats) -> list[Floats]:
+        inputs, context, bias, _ = self._layers(weights)
+        states = [np.zeros((len(X), self.neurons))]
+        for _ in range(self.STEPS):
+            states.append(np.tanh(X @ inputs + states[-1] @ context + bias))
+        return states

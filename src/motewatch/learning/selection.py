@@ -1,0 +1,181 @@
+"""Choosing a family's parameters, or the family too, by cross-validation. No test row ever reaches this module."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from motewatch.core.arrays import Floats
+from motewatch.core.cache import fingerprint
+from motewatch.core.errors import MotewatchError, check_count, check_number, choose
+from motewatch.core.seeds import task_seed
+from motewatch.core.workers import one_thread
+from motewatch.learning.catalogue import FAMILIES, Family
+from motewatch.learning.metrics import class_rates, confusion_matrix, macro
+from motewatch.learning.predictor import fit
+from motewatch.learning.samples import Samples, Split
+from motewatch.learning.transforms import TARGETS
+from motewatch.tuning.optimizers import Optimizer
+from motewatch.tuning.search import MAX_BUDGET, Engine, Scores, Search, search
+from motewatch.tuning.space import Branch, Choice, Dimension, Parameters, Space
+
+AUTO = "auto"
+
+# Purposes of seeds.
+TEST_SPLIT, FOLDS, SEARCH, FIT, CALIBRATION, SAMPLING = range(6)
+
+_SCORING_VERSION = 1  # in the cache key; raise it when the same parameters start to score differently
+_OVERHEAD = 0.02  # seconds that even the cheapest fit costs
+_CAP_EXCESS = 4  # `auto` leaves out a family that could use less than this share of the rows
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to tune."""
+
+    model: str
+    optimizer: Optimizer
+    budget: int | None = None
+    seconds: float | None = None
+    folds: int = 5
+    seed: int = 0
+    space: Mapping[str, Dimension] | None = None  # in place of the family's own
+    fitness_weights: tuple[float, ...] = (1, 1, 1, 1)  # accuracy, precision, recall, false positive rate
+    stop_f1: float | None = None
+
+    def __post_init__(self) -> None:
+        check_count("budget", 1 if self.budget is None else self.budget, 1, MAX_BUDGET)
+        check_number("time (seconds)", 1 if self.seconds is None else self.seconds, 0.1, 1e7)
+        check_count("folds", self.folds, 2, 100)
+        check_number("stop-f1", self.stop_f1 or 0, 0, 1)
+        task_seed(self.seed)
+        if len(self.fitness_weights) != 4 or not sum(
+            check_number("A weight", each, 0, 1e6) for each in self.fitness_weights
+        ):
+            raise MotewatchError("fitness weights are four numbers, not all 0: accuracy, precision, recall and FPR.")
+        if self.model == AUTO and self.space is not None:
+            raise MotewatchError("A search space belongs to one model. Name the model too.")
+
+
+def model_name(name: str, task: str | None = None) -> str:
+    """The catalogue's spelling of a name, if it serves the task."""
+    fitting = [key for key, family in FAMILIES.items() if task is None or task in family.tasks]
+    return choose(f"For {task}, model" if task else "model", name, {key: key for key in (AUTO, *fitting)})
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    names = ("motewatch", "numpy", "scipy", "scikit-learn", "skops", "catboost", "lightgbm", "xgboost", "xgboost-cpu")
+    return {found.name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    samples: Samples
+    folds: Sequence[Split]
+    seed: int
+    fitness_weights: tuple[float, ...] | None  # None scores a classifier by its log loss
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        parts = (vars(self.samples), self.folds, self.seed, self.fitness_weights, library_versions(), _SCORING_VERSION)
+        object.__setattr__(self, "key", fingerprint(*parts))
+
+    @property
+    def parts(self) -> int:
+        return len(self.folds)
+
+    @property
+    def headline(self) -> str:
+        return "f1" if self.samples.classes else "rmse"
+
+    def predict(self, parameters: Parameters, part: int) -> Floats:
+        learn, held = self.folds[part]
+        with one_thread():
+            return fit(self.samples.take(learn), parameters, self.seed).predict(self.samples.inputs[held])
+
+    def evaluate(self, parameters: Parameters, part: int) -> Floats:
+        """Sums, which add up over the folds: the loss, then the rows or the confusion matrix."""
+        outputs, held = self.predict(parameters, part), self.samples.take(self.folds[part][1])
+        if not held.classes:
+            return np.array([((outputs - held.targets) ** 2).sum(), len(held)])
+        surprise = -np.log(np.maximum(outputs[np.arange(len(held)), held.targets], 1e-6))
+        confusion = confusion_matrix(held.targets, outputs.argmax(axis=1), held.classes, held.weights)
+        return np.append(surprise.sum() if held.weights is None else surprise @ held.weights, confusion)
+
+    def combine(self, parts: Sequence[Any]) -> Scores:
+        totals = np.sum(parts, axis=0)
+        mean_loss = float(totals[0] / totals[1:].sum())
+        if not self.samples.classes:
+            return {"loss": math.log1p(mean_loss), "rmse": math.sqrt(mean_loss)}
+        confusion = totals[1:].reshape(self.samples.classes, -1)
+        precision, recall, fpr, f1 = (macro(rates, confusion) for rates in class_rates(confusion))
+        accuracy = float(np.trace(confusion) / confusion.sum())
+        scores = {"loss": mean_loss, "log_loss": mean_loss, "accuracy": accuracy, "f1": f1}
+        if self.fitness_weights is None or not math.isfinite(mean_loss):
+            return scores
+        fitness = float(np.dot(self.fitness_weights, (accuracy, precision, recall, -fpr)))
+        # Among candidates that label alike, prefer the better probabilities.
+        return scores | {"loss": 1e-9 * mean_loss - fitness, "fitness": fitness}
+
+
+def tune(samples: Samples, folds: Sequence[Split], recipe: Recipe, engine: Engine, default_budget: int) -> Search:
+    weights = None if recipe.model == AUTO or not samples.classes else recipe.fitness_weights
+    budget = recipe.budget or (default_budget if recipe.seconds is None else MAX_BUDGET)
+    threshold = recipe.stop_f1
+    return search(
+        CrossValidation(samples, folds, task_seed(recipe.seed, FIT), weights),
+        search_space(samples, recipe),
+        recipe.optimizer,
+        budget,
+        task_seed(recipe.seed, SEARCH),
+        engine,
+        seconds=recipe.seconds,
+        goal=None if threshold is None else lambda scores: scores.get("f1", 0) >= threshold,
+    )
+
+
+def families_tried(model: str, task: str, rows: int) -> tuple[list[str], list[str]]:
+    """The families in the search, and those left out because the table is too large for them."""
+    if model != AUTO:
+        return [model], []
+    names = [name for name, family in FAMILIES.items() if family.automatic and task in family.tasks]
+    too_slow = [
+        name for name in names if rows > _CAP_EXCESS * (FAMILIES[name].max_rows or rows) and not FAMILIES[name].trees
+    ]
+    return [name for name in names if name not in too_slow], too_slow
+
+
+def search_space(samples: Samples, recipe: Recipe) -> Space:
+    rows, columns = samples.inputs.shape
+
+    def cost(parameters: Parameters) -> float:
+        family = FAMILIES[parameters["model"]]
+        return _OVERHEAD + family.cost(family.start | parameters, min(rows, family.max_rows or rows), columns)
+
+    if recipe.space is not None:
+        return Space({"model": Branch({recipe.model: recipe.space})}, cost=cost)
+    branches, hints = {}, []
+    for name in families_tried(recipe.model, samples.task, rows)[0]:
+        family = FAMILIES[name]
+        transforms = _transforms(family, samples)
+        branches[name] = {**family.space, **transforms}
+        # Plain, and then with each transform's second option: logarithms, which suit power laws.
+        for option in range(1 if not transforms or (family.trees and recipe.model == AUTO) else 2):
+            hints.append(
+                {"model": name} | family.start | {key: each.options[option] for key, each in transforms.items()}
+            )
+    return Space({"model": Branch(branches)}, hints=hints, cost=cost)
+
+
+def _transforms(family: Family, samples: Samples) -> dict[str, Choice]:
+    transforms = {}
+    if not family.trees and (np.fmin.reduce(samples.inputs) > 0).any():
+        transforms["inputs"] = Choice(("none", "log"))
+    if not samples.classes and samples.targets.min() >= 0:
+        transforms["target"] = Choice(TARGETS)
+    return {name: choice for name, choice in transforms.items() if name not in family.fixed}

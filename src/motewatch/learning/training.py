@@ -1,0 +1,150 @@
+"""Tune, test, then refit on all rows: for a plain table of numbers or classes."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from motewatch.core.arrays import Floats
+from motewatch.core.progress import Progress
+from motewatch.core.results import to_json
+from motewatch.core.seeds import generator, task_seed
+from motewatch.learning.catalogue import FAMILIES
+from motewatch.learning.metrics import (
+    ClassificationMetrics,
+    RegressionMetrics,
+    classification_metrics,
+    regression_metrics,
+)
+from motewatch.learning.model import MAIN, DataMark, Model
+from motewatch.learning.predictor import fit
+from motewatch.learning.samples import Samples, Split, hold_out, random_folds
+from motewatch.learning.schema import Schema
+from motewatch.learning.selection import (
+    AUTO,
+    CALIBRATION,
+    FIT,
+    FOLDS,
+    SAMPLING,
+    TEST_SPLIT,
+    CrossValidation,
+    Recipe,
+    families_tried,
+    library_versions,
+    tune,
+)
+from motewatch.learning.trust import Interval, Neighbourhood, Ranges, doubts
+from motewatch.tuning.search import Engine, Search
+
+Metrics = RegressionMetrics | ClassificationMetrics
+
+MOST_TUNING_ROWS = 50_000
+_LARGE = 5_000  # from here on one fold is a fair enough test, and fewer candidates fit in the time
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    metrics: Metrics
+    search: Search
+    held_out: str  # which rows the metrics come from
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    values: Floats
+    low: Floats
+    high: Floats
+    doubts: list[str | None]
+
+
+def test_split(samples: Samples, share: float, seed: int) -> Split:
+    return hold_out(samples.strata, share, generator(seed, TEST_SPLIT))
+
+
+def tune_plainly(samples: Samples, recipe: Recipe, engine: Engine) -> Search:
+    samples = samples.at_most(MOST_TUNING_ROWS, generator(recipe.seed, SAMPLING))
+    folds = random_folds(samples, recipe.folds, generator(recipe.seed, FOLDS))
+    is_large = len(samples) > _LARGE
+    budget = 30 if is_large else 60 if recipe.model == AUTO else 80
+    return tune(samples, folds[:1] if is_large else folds, recipe, engine, budget)
+
+
+def train(
+    samples: Samples, schema: Schema, recipe: Recipe, test_share: float, coverage: float, engine: Engine
+) -> Trained:
+    learn, test = map(samples.take, test_split(samples, test_share, recipe.seed))
+    search = tune_plainly(learn, recipe, engine)
+    engine.progress(Progress("Testing and refitting", 0, 2))
+    trial = _build(learn, schema, search, recipe, coverage, engine)
+    metrics = score(trial, test, schema.classes)
+    engine.progress(Progress("Testing and refitting", 1, 2))
+    model = replace(_build(samples, schema, search, recipe, coverage, engine), metrics=to_json(metrics))
+    return Trained(
+        model, metrics, search, "random rows", size_notes(recipe, search, samples.task, len(samples), len(learn))
+    )
+
+
+def size_notes(recipe: Recipe, search: Search, task: str, rows: int, tuning_rows: int) -> tuple[str, ...]:
+    """What was capped or left out because the table is large."""
+    notes = []
+    chosen = search.parameters["model"]
+    if rows > (cap := FAMILIES[chosen].max_rows or rows):
+        notes.append(f"{chosen} scales badly, so it learns from a random {cap:,} of the rows.")
+    if left_out := families_tried(recipe.model, task, min(tuning_rows, MOST_TUNING_ROWS))[1]:
+        notes.append(f"Left out, as too slow for this many rows: {', '.join(left_out)}.")
+    if tuning_rows > MOST_TUNING_ROWS:
+        notes.append(f"The search used a random {MOST_TUNING_ROWS:,} of the training rows.")
+    return tuple(notes)
+
+
+def _build(samples: Samples, schema: Schema, search: Search, recipe: Recipe, coverage: float, engine: Engine) -> Model:
+    seed = task_seed(recipe.seed, FIT)
+    fitting = engine.executor.submit(fit, samples, search.parameters, seed)
+    interval = neighbourhood = None
+    if not samples.classes:
+        # Fresh folds: those of the search flatter its winner.
+        folds = random_folds(samples, recipe.folds, generator(recipe.seed, CALIBRATION))
+        folds = folds[:1] if len(samples) > _LARGE else folds
+        validation = CrossValidation(samples, folds, seed, None)
+        outputs = engine.executor.map(partial(validation.predict, search.parameters), range(len(folds)))
+        observed = np.concatenate([samples.targets[held] for _, held in folds])
+        interval = Interval.calibrate(observed, np.concatenate(list(outputs)), coverage)
+        neighbourhood = Neighbourhood.learn(samples.inputs, generator(recipe.seed, SAMPLING))
+    return Model(
+        kind="classifier" if samples.classes else "regressor",
+        schema=schema,
+        predictors={MAIN: fitting.result()},
+        ranges=Ranges.learn(samples.inputs),
+        data=DataMark.of(samples.inputs),
+        seed=recipe.seed,
+        versions=library_versions(),
+        metrics={},
+        interval=interval,
+        neighbourhood=neighbourhood,
+    )
+
+
+def estimate(model: Model, inputs: Floats, threads: int = 1) -> Estimates:
+    """A regressor's answer for every row, supported or not; NaN only where an input is missing."""
+    predictor = model.predictors[MAIN]
+    assert model.interval and model.neighbourhood and predictor.target_transform
+    complete = ~np.isnan(inputs).any(axis=1)
+    values = np.full(len(inputs), np.nan)
+    values[complete] = predictor.predict(inputs[complete], threads)
+    half = model.interval.half_width(values)
+    low = np.maximum(values - half, 0) if predictor.target_transform.non_negative else values - half
+    return Estimates(values, low, values + half, doubts(inputs, model.schema.names, model.ranges, model.neighbourhood))
+
+
+def score(model: Model, samples: Samples, classes: tuple[str, ...], threads: int = 1) -> Metrics:
+    if classes:
+        probabilities = model.predictors[MAIN].predict(samples.inputs, threads)
+        return classification_metrics(samples.targets, probabilities.argmax(axis=1), probabilities, classes)
+    answer = estimate(model, samples.inputs, threads)
+    return replace(
+        regression_metrics(samples.targets, answer.values),
+        interval_coverage=float(np.mean((answer.low <= samples.targets) & (samples.targets <= answer.high))),
+        unsupported=sum(doubt is not None for doubt in answer.doubts),
+    )

@@ -1,0 +1,1 @@
+"""Searching for good parameters. Nothing here knows about sensors or models."""
