@@ -3,19 +3,36 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from motewatch.core.errors import MotewatchError
+from motewatch.core.errors import MotewatchError as MotewatchError
 
 if TYPE_CHECKING:
-    from motewatch.api.layouts import audit, repair, schedule
-    from motewatch.api.random_fields import plan, simulate, sweep
+    from motewatch.api.demo import demo as demo
+    from motewatch.api.exporting import export as export
+    from motewatch.api.layouts import audit as audit, repair as repair, schedule as schedule
+    from motewatch.api.networks import traffic as traffic, watch as watch
+    from motewatch.api.prediction import evaluate as evaluate, predict as predict
+    from motewatch.api.random_fields import plan as plan, simulate as simulate, sweep as sweep
+    from motewatch.api.training import compare as compare, train as train
+    from motewatch.learning.model import load_model as load_model
+    from motewatch.tuning.samplers import LyrebirdSampler as LyrebirdSampler, PSOSampler as PSOSampler
+    from motewatch.tuning.scikit import SearchCV as SearchCV
+    from motewatch.tuning.space import Choice as Choice, Integer as Integer, Real as Real
 
 __version__ = "0.1.0"
-__all__ = ["MotewatchError", "audit", "plan", "repair", "schedule", "simulate", "sweep"]
 
 # Each is imported on first use, so that no command waits for another's libraries.
 _HOMES = {
+    "api.demo": ("demo",),
+    "api.exporting": ("export",),
     "api.layouts": ("audit", "repair", "schedule"),
+    "api.networks": ("traffic", "watch"),
+    "api.prediction": ("evaluate", "predict"),
     "api.random_fields": ("plan", "simulate", "sweep"),
+    "api.training": ("compare", "train"),
+    "learning.model": ("load_model",),
+    "tuning.samplers": ("LyrebirdSampler", "PSOSampler"),
+    "tuning.scikit": ("SearchCV",),
+    "tuning.space": ("Choice", "Integer", "Real"),
 }
 
 
@@ -27,4 +44,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["MotewatchError", *(name for names in _HOMES.values() for name in names)]

@@ -15,10 +15,10 @@ from motewatch.core.files import PathLike, check_output
 from motewatch.core.progress import OnProgress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import task_seed
+from motewatch.core.specs import parse_spec
 from motewatch.core.tables import TableLike, check_table_output, write_table
 from motewatch.core.workers import workers
-from motewatch.coverage import audit as auditing
-from motewatch.coverage import schedule as scheduling
+from motewatch.coverage import audit as auditing, schedule as scheduling
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.geography import GEOJSON_SUFFIXES
 from motewatch.coverage.layout import Layout, check_layout_output, read_layout, write_layout
@@ -26,7 +26,6 @@ from motewatch.coverage.regions import RegionLike, parse_region
 from motewatch.coverage.scenario import MAX_SENSORS, check_failure, check_radio
 from motewatch.coverage.schedule import Schedule
 from motewatch.coverage.sensing import SENSING, Sensing
-from motewatch.core.specs import parse_spec
 from motewatch.coverage.trials import Distribution, check_trials, run_trials
 from motewatch.report.figures import check_figure_output
 

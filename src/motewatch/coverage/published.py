@@ -2,9 +2,17 @@
 
 import math
 
+import numpy as np
+
+from motewatch.core.arrays import Floats
+
 _ROUNDING = 1e-12
 
 COLUMNS = ("Area", "Sensing Range", "Transmission Range", "Number of Sensor nodes", "Number of Barriers")
+NOTICE = (
+    "These labels are the papers' published estimate, so that is what this model predicts. It is several times the "
+    "number of barriers, which `motewatch simulate` counts."
+)
 
 
 def published_estimate(length: float, sensing_range: float, sensors: int) -> int:
@@ -15,6 +23,16 @@ def published_estimate(length: float, sensing_range: float, sensors: int) -> int
 def published_upper_bound(length: float, sensing_range: float, sensors: int) -> int:
     """floor(N / ceil(L/2R)): the chains that N sensors make when each is laid straight, with no overlap."""
     return sensors // math.ceil(length / (2 * sensing_range) * (1 - _ROUNDING))
+
+
+def resemble_published_labels(size: Floats, is_area: bool, ranges: Floats, sensors: Floats, labels: Floats) -> bool:
+    """Whether nearly all labels are near 2RN/L. True counts reach about half of that at most.
+
+    `size` is the length; or the area, of which the papers' rectangles and discs are 1.1 to 1.4 roots long.
+    """
+    with np.errstate(all="ignore"):
+        shares = labels / (2 * ranges * sensors / (1.2 * np.sqrt(size) if is_area else size))
+    return bool(np.mean((shares > 0.65) & (shares < 1.3)) >= 0.9)
 
 
 def published_settings() -> list[tuple[int, int, int, int]]:

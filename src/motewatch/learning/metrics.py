@@ -82,6 +82,11 @@ def macro(rates: Floats, confusion: Array) -> float:
     return float(rates[confusion.sum(axis=0) + confusion.sum(axis=1) > 0].mean())
 
 
+def macro_f1(truth: Ints, labels: Ints, classes: int) -> float:
+    confusion = confusion_matrix(truth, labels, classes)
+    return macro(class_rates(confusion)[3], confusion)
+
+
 def classification_metrics(
     truth: Ints, labels: Ints, probabilities: Floats, names: Sequence[str]
 ) -> ClassificationMetrics:

@@ -44,6 +44,9 @@ class DataMark:
             len(hashes), hashlib.sha256(hashes.tobytes()).hexdigest(), tuple(np.unique(hashes)[:_SKETCH].tolist())
         )
 
+    def matches(self, values: Array) -> bool:
+        return DataMark.of(values).sha256 == self.sha256
+
     def share_seen(self, values: Array) -> float:
         """About what share of these rows were training rows."""
         hashes = _row_hashes(values)

@@ -29,6 +29,12 @@ class Samples:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, inputs=self.inputs[rows], targets=self.targets[rows], weights=weights)
 
+    @staticmethod
+    def joined(first: "Samples", second: "Samples") -> "Samples":
+        weights = None if first.weights is None or second.weights is None else np.append(first.weights, second.weights)
+        inputs, targets = np.vstack([first.inputs, second.inputs]), np.append(first.targets, second.targets)
+        return Samples(inputs, targets, first.classes, weights)
+
     def at_most(self, count: int | None, random: Random) -> "Samples":
         """A random sample that keeps the shares of the classes, and at least one row of each."""
         if count is None or len(self) <= count:

@@ -5,21 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from motewatch.core.arrays import Floats
 from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
 from motewatch.learning.catalogue import FAMILIES
-from motewatch.learning.metrics import (
-    ClassificationMetrics,
-    RegressionMetrics,
-    classification_metrics,
-    regression_metrics,
-)
 from motewatch.learning.model import MAIN, DataMark, Model
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples, Split, hold_out, random_folds
 from motewatch.learning.schema import Schema
+from motewatch.learning.scoring import Metrics, score
 from motewatch.learning.selection import (
     AUTO,
     CALIBRATION,
@@ -33,10 +27,8 @@ from motewatch.learning.selection import (
     library_versions,
     tune,
 )
-from motewatch.learning.trust import Interval, Neighbourhood, Ranges, doubts
+from motewatch.learning.trust import Interval, Neighbourhood, Ranges
 from motewatch.tuning.search import Engine, Search
-
-Metrics = RegressionMetrics | ClassificationMetrics
 
 MOST_TUNING_ROWS = 50_000
 _LARGE = 5_000  # from here on one fold is a fair enough test, and fewer candidates fit in the time
@@ -49,14 +41,6 @@ class Trained:
     search: Search
     held_out: str  # which rows the metrics come from
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Estimates:
-    values: Floats
-    low: Floats
-    high: Floats
-    doubts: list[str | None]
 
 
 def test_split(samples: Samples, share: float, seed: int) -> Split:
@@ -123,28 +107,4 @@ def _build(samples: Samples, schema: Schema, search: Search, recipe: Recipe, cov
         metrics={},
         interval=interval,
         neighbourhood=neighbourhood,
-    )
-
-
-def estimate(model: Model, inputs: Floats, threads: int = 1) -> Estimates:
-    """A regressor's answer for every row, supported or not; NaN only where an input is missing."""
-    predictor = model.predictors[MAIN]
-    assert model.interval and model.neighbourhood and predictor.target_transform
-    complete = ~np.isnan(inputs).any(axis=1)
-    values = np.full(len(inputs), np.nan)
-    values[complete] = predictor.predict(inputs[complete], threads)
-    half = model.interval.half_width(values)
-    low = np.maximum(values - half, 0) if predictor.target_transform.non_negative else values - half
-    return Estimates(values, low, values + half, doubts(inputs, model.schema.names, model.ranges, model.neighbourhood))
-
-
-def score(model: Model, samples: Samples, classes: tuple[str, ...], threads: int = 1) -> Metrics:
-    if classes:
-        probabilities = model.predictors[MAIN].predict(samples.inputs, threads)
-        return classification_metrics(samples.targets, probabilities.argmax(axis=1), probabilities, classes)
-    answer = estimate(model, samples.inputs, threads)
-    return replace(
-        regression_metrics(samples.targets, answer.values),
-        interval_coverage=float(np.mean((answer.low <= samples.targets) & (samples.targets <= answer.high))),
-        unsupported=sum(doubt is not None for doubt in answer.doubts),
     )

@@ -113,7 +113,7 @@ def _read_workbook(path: Path) -> Table:
     if len(filled) != 1:
         names = "".join(f", {sheet.name!r}" for sheet in filled)
         raise MotewatchError(f"{path} has {len(filled)} sheets with a table{names}. Save the one to read by itself.")
-    return table_from_cells(str(path), filled[0].to_polars())
+    return _from_cells(str(path), filled[0].to_polars())
 
 
 def _read_delimited(path: Path) -> Table:
@@ -132,10 +132,10 @@ def _read_delimited(path: Path) -> Table:
         missing_columns="insert",
         extra_columns="ignore",
     )
-    return table_from_cells(str(path), cells, separator)
+    return _from_cells(str(path), cells, separator)
 
 
-def table_from_cells(source: str, cells: pl.DataFrame, separator: str = "") -> Table:
+def _from_cells(source: str, cells: pl.DataFrame, separator: str = "") -> Table:
     """Find the table in a grid of text: drop titles, empty rows, repeated headers and a total, and name the columns."""
     stripped = pl.all().str.strip_chars()
     cells = cells.select(pl.when(stripped != "").then(stripped))

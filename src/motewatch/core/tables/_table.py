@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,6 @@ from motewatch.core.tables._names import column_key, units_clash
 
 MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_LARGEST = 1e30  # the tree libraries hold inputs as float32
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Table:
     source: str
     frame: pl.DataFrame
     rows: Ints
+
+    LARGEST: ClassVar[float] = 1e30  # the tree libraries hold inputs as float32
 
     def __len__(self) -> int:
         return self.frame.height
@@ -58,7 +59,7 @@ class Table:
 
     def numbers(self, column: str, *, allow_missing: bool = False) -> Floats:
         values, missing = self.parse(column)
-        wrong = ~(np.abs(values) <= _LARGEST)
+        wrong = ~(np.abs(values) <= self.LARGEST)
         if allow_missing:
             wrong &= ~missing
         if wrong.any():

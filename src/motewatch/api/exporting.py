@@ -1,0 +1,94 @@
+"""A model for a mote or a gateway."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from motewatch.core.errors import MotewatchError, check_count, choose, require_extra
+from motewatch.core.files import PathLike, atomic_write, check_output
+from motewatch.learning.learners import CatBoost
+from motewatch.learning.model import MAIN, Model, load_model, save_model
+from motewatch.learning.oblivious import Forest
+
+DETECTOR_BYTES = 32_768
+
+_FILES = {"c": ("model.h", "model.c", "main.c"), "onnx": ("model.onnx",)}
+_TWIN = "exported.mw"
+
+
+@dataclass(frozen=True)
+class Export:
+    to: str
+    files: tuple[Path, ...]
+    inputs: tuple[str, ...]  # in the order that the model takes them
+    classes: tuple[str, ...]
+    trees: int
+    flash_bytes: int | None  # for C: the tables, and an allowance for the code
+    metrics: dict[str, Any]  # this very model's, on held-out rows
+    notice: str | None
+
+
+def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_bytes: int | None = None) -> Export:
+    """Write C99 or ONNX into the folder `output`. From a detector comes a row-only model, and its twin for `predict`."""
+    names = choose("to", to, _FILES)
+    is_c = names is _FILES["c"]
+    if not is_c:
+        require_extra("onnx")
+    if max_bytes is not None and not is_c:
+        raise MotewatchError("--max-bytes is for --to c.")
+    limit = None if max_bytes is None else check_count("max-bytes", max_bytes, 1, 2**31)
+    trained = load_model(model)
+    is_detector = trained.kind == "detector"
+    paths = tuple(check_output(Path(output, name), model) for name in (*names, *[_TWIN] * is_detector))
+    if is_detector:
+        trained = _row_only(trained, (limit or DETECTOR_BYTES) if is_c else None)
+    predictor = trained.predictors[MAIN]
+    if not isinstance(predictor.learner, CatBoost):
+        family = predictor.parameters["model"]
+        raise MotewatchError(f"A {family} model cannot be exported; only catboost can. Train with --model catboost.")
+
+    size = None
+    if is_c:
+        from motewatch.learning.export.c_source import c_source
+
+        source = c_source(trained, Forest.of(predictor.learner))
+        contents, size = [source.files[name].encode() for name in names], source.flash_bytes
+        if size > (limit or size):
+            raise MotewatchError(f"This model needs {size:,} bytes, more than --max-bytes. Train a smaller one.")
+    else:
+        from motewatch.learning.export.onnx_graph import onnx_bytes
+
+        contents = [onnx_bytes(trained)]
+    for path, content in zip(paths, contents, strict=False):
+        with atomic_write(path) as stream:
+            stream.write(content)
+    if is_detector:
+        save_model(trained, paths[-1])
+    schema, trees = trained.schema, predictor.learner.native.tree_count_
+    return Export(
+        "c" if is_c else "onnx",
+        paths,
+        tuple(schema.names),
+        schema.classes,
+        trees,
+        size,
+        trained.metrics,
+        trained.notice,
+    )
+
+
+def _row_only(detector: Model, limit: int | None) -> Model:
+    """The most trees of the detector's portable model that fit."""
+    from motewatch.learning.export.c_source import flash_bytes
+
+    portable = detector.predictors["portable"]
+    assert isinstance(portable.learner, CatBoost)
+    forest, scores = Forest.of(portable.learner), detector.details["portable_scores"]
+    fitting = [score for score in scores if limit is None or flash_bytes(detector, forest, score["trees"]) <= limit]
+    if not fitting:
+        raise MotewatchError(f"Even one tree needs {flash_bytes(detector, forest, 1):,} bytes. Raise --max-bytes.")
+    native = portable.learner.native.copy()
+    native.shrink(fitting[-1]["trees"])
+    predictors = {MAIN: replace(portable, learner=CatBoost(native))}
+    metrics = {name: value for name, value in fitting[-1].items() if name != "trees"}
+    return replace(detector, kind="classifier", predictors=predictors, metrics=metrics, details={})

@@ -1,0 +1,152 @@
+"""Using a trained model on a table."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from motewatch.core.arrays import Array
+from motewatch.core.files import PathLike
+from motewatch.core.results import PYTHON_ONLY
+from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
+from motewatch.core.workers import job_count
+from motewatch.learning.model import MAIN, Model, load_model
+from motewatch.learning.samples import Samples
+from motewatch.learning.scoring import Metrics, check_inputs, estimate, score
+
+
+@dataclass(frozen=True)
+class Prediction:
+    rows: int
+    unsupported: int  # rows that the training data does not support
+    unanswered: int  # rows left without a prediction
+    first_doubt: str | None
+    unfamiliar: int  # rows that a classifier labelled, though a value lies outside what it saw
+    judged_alone: int  # rows that a detector judged without their round
+    labels: dict[str, int]
+    notice: str | None
+    output: Path | None
+    table: pl.DataFrame = field(repr=False, compare=False, metadata=PYTHON_ONLY)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: Metrics
+    training_table: bool  # whether these are the very rows that the model learned from
+    seen_share: float  # about what share of the rows were training rows
+    warning: str | None
+    notice: str | None
+
+
+def predict(
+    model: Model | PathLike,
+    table: TableLike,
+    output: PathLike | None = None,
+    *,
+    extrapolate: bool = False,
+    jobs: int | None = None,
+) -> Prediction:
+    """The table's rows, in order, with a `prediction` column and what qualifies it."""
+    if output is not None:
+        check_table_output(output, table, model)
+    trained, source, threads = load_model(model), read_table(table), job_count(jobs)
+    columns = (
+        _numbers(trained, source, extrapolate, threads)
+        if trained.kind == "regressor"
+        else _labels(trained, source, threads)
+    )
+    added = pl.DataFrame(columns)
+    # An earlier column of the same name is the user's, and is kept.
+    frame = source.frame
+    for name in set(added.columns) & set(frame.columns):
+        frame = frame.rename({name: next(new for count in range(1, 10**6) if (new := f"{name}_{count}") not in frame)})
+    frame = frame.hstack(added)
+    if output is not None:
+        write_table(frame, output)
+    doubted = np.flatnonzero(added["unsupported"].is_not_null()) if "unsupported" in added else []
+    counts = dict(added["prediction"].value_counts().iter_rows()) if trained.schema.classes else {}
+    return Prediction(
+        rows=len(source),
+        unsupported=len(doubted),
+        unanswered=added["prediction"].null_count(),
+        first_doubt=f"{source.source}, row {source.rows[doubted[0]]}: {added['unsupported'][int(doubted[0])]}"
+        if len(doubted)
+        else None,
+        unfamiliar=int(added["unfamiliar"].sum()) if "unfamiliar" in added else 0,
+        judged_alone=int((added["judged_by"] == "row").sum()) if "judged_by" in added else 0,
+        labels={name: counts.get(name, 0) for name in trained.schema.classes},
+        notice=trained.notice,
+        output=None if output is None else Path(output),
+        table=frame,
+    )
+
+
+def evaluate(
+    model: Model | PathLike, table: TableLike, *, target: str | None = None, jobs: int | None = None
+) -> Evaluation:
+    """Score a model on every row of a labelled table."""
+    from motewatch.learning.schema import find_column
+
+    trained, source, threads = load_model(model), read_table(table), job_count(jobs)
+    truth, classes = trained.schema.targets(source, target and find_column(source, target))
+    metrics: Metrics
+    if trained.kind == "detector":
+        from motewatch.attacks import detector
+        from motewatch.attacks.telemetry import read_reports
+
+        reports = read_reports(source, trained.schema.names).values
+        verdicts, context = detector.judge_file(trained, reports, threads)
+        sizes, inputs = detector.round_sizes(reports, context), detector.measured(trained.schema, reports)
+        metrics = detector.detection_metrics(truth, classes, detector.honest_class(trained), verdicts, reports, sizes)
+    else:
+        inputs = trained.schema.matrix(source, allow_missing=bool(classes))
+        metrics = score(trained, Samples(inputs, truth, len(classes)), classes, threads)
+    seen, is_same = trained.data.share_seen(inputs), trained.data.matches(inputs)
+    warning = None
+    if is_same or seen >= 0.5:
+        what = "This is the training table" if is_same else f"About {seen:.0%} of these rows were in the training table"
+        warning = f"{what}, so these figures flatter the model. `train` reported the figures for held-out rows."
+    return Evaluation(metrics, is_same, seen, warning, trained.notice)
+
+
+def _numbers(model: Model, table: Table, extrapolate: bool, threads: int) -> dict[str, pl.Series]:
+    inputs = model.schema.matrix(table)
+    if extrapolate:
+        check_inputs(model.predictors[MAIN].parameters["model"], table, model.schema, inputs)
+    answer = estimate(model, inputs, threads)
+    reasons = pl.Series(answer.doubts, dtype=pl.String)
+    withheld = reasons.is_not_null().to_numpy() & (not extrapolate)
+
+    def column(values: Array) -> pl.Series:
+        return pl.Series(np.where(withheld, np.nan, values), nan_to_null=True)
+
+    return {
+        "prediction": column(answer.values),
+        "prediction_low": column(answer.low),
+        "prediction_high": column(answer.high),
+        "unsupported": reasons,
+    }
+
+
+def _labels(model: Model, table: Table, threads: int) -> dict[str, pl.Series]:
+    more = {}
+    if model.kind == "detector":
+        from motewatch.attacks.detector import CONTEXT, ROW, judge_file
+        from motewatch.attacks.telemetry import read_reports
+
+        verdicts, _ = judge_file(model, read_reports(table, model.schema.names).values, threads)
+        labels, confidence, unfamiliar = verdicts.labels, verdicts.confidence, verdicts.unfamiliar
+        more["judged_by"] = pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))
+    else:
+        inputs = model.schema.matrix(table)
+        probabilities = model.predictors[MAIN].predict(inputs, threads)
+        labels, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        unfamiliar = model.ranges.outside(inputs).any(axis=1)
+    names = pl.Series(model.schema.classes).gather(labels)
+    return {
+        "prediction": names,
+        "probability": pl.Series(confidence.round(6)),
+        "unfamiliar": pl.Series(unfamiliar),
+        **more,
+    }

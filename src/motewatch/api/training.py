@@ -1,0 +1,158 @@
+"""Training a model, and comparing ways to train one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+
+from motewatch.api.jobs import Job, Options, engine_for, read_job
+from motewatch.core.errors import check_count, check_number, require_extra
+from motewatch.core.files import PathLike, check_output
+from motewatch.core.progress import OnProgress, Progress, silent
+from motewatch.core.results import PYTHON_ONLY
+from motewatch.core.tables import TableLike, check_table_output, read_table, write_table
+from motewatch.learning.catalogue import CLASSIFICATION
+from motewatch.learning.comparison import Standing, standings
+from motewatch.learning.model import Model, save_model
+from motewatch.learning.scoring import Metrics
+from motewatch.learning.selection import AUTO, Recipe, model_name
+from motewatch.tuning.optimizers import Optimizer, parse_optimizer
+from motewatch.tuning.search import Search
+from motewatch.tuning.space import Dimension
+
+
+@dataclass(frozen=True)
+class Training:
+    kind: str  # regressor, classifier or detector
+    family: str
+    target: str
+    inputs: tuple[str, ...]
+    ignored: tuple[str, ...]  # columns that are not inputs
+    rows: int
+    held_out: str  # which rows `metrics` comes from
+    metrics: Metrics
+    search: Search
+    notice: str | None
+    notes: tuple[str, ...]
+    seed: int
+    output: Path | None
+    model: Model = field(repr=False, compare=False, metadata=PYTHON_ONLY)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metric: str
+    splits: int
+    standings: tuple[Standing, ...]  # the leader first
+    seed: int
+
+
+def train(
+    table: TableLike,
+    output: PathLike | None = None,
+    *,
+    target: str | None = None,
+    task: str | None = None,
+    ignore: Sequence[str] = (),
+    model: str | None = None,
+    optimizer: str | Optimizer | None = None,
+    space: Mapping[str, Dimension] | None = None,
+    budget: int | None = None,
+    time: float | None = None,
+    folds: int = 5,
+    test_size: float | None = None,
+    split: str | None = None,
+    coverage: float = 0.9,
+    max_false_alarms: float | None = None,
+    fitness_weights: Sequence[float] = (1, 1, 1, 1),
+    stop_f1: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    cache: PathLike | bool = True,
+    progress: OnProgress = silent,
+) -> Training:
+    """Tune on some rows, report on the others, then refit on all of them and save."""
+    if output is not None:
+        check_output(output, table)
+    if cluster is not None:
+        require_extra("cluster")
+    check_number("coverage", coverage, 0.5, 0.999)
+    check_number("max-false-alarms (a share)", max_false_alarms or 0, 0, 1)
+    source = read_table(table)
+    job = read_job(source, target, task, [ignore] if isinstance(ignore, str) else ignore)
+    name = model_name(model or job.default_model, job.task)
+    chosen = parse_optimizer(optimizer or _default_optimizer(name, job))
+    recipe = Recipe(name, chosen, budget, time, folds, seed, space, tuple(fitness_weights), stop_f1)
+    options = Options(_test_share(test_size, job), coverage, split, max_false_alarms)
+    with engine_for(job, jobs, cluster, cache, progress) as engine:
+        trained = job.train(recipe, options, engine)
+    if output is not None:
+        save_model(trained.model, output)
+    return Training(
+        kind=trained.model.kind,
+        family=trained.search.parameters["model"],
+        target=job.schema.target,
+        inputs=tuple(each.name for each in job.schema.inputs),
+        ignored=tuple(job.ignored),
+        rows=len(source),
+        held_out=trained.held_out,
+        metrics=trained.metrics,
+        search=trained.search,
+        notice=trained.model.notice,
+        notes=trained.notes,
+        seed=seed,
+        output=None if output is None else Path(output),
+        model=trained.model,
+    )
+
+
+def compare(
+    table: TableLike,
+    *,
+    models: Sequence[str] | None = None,
+    optimizers: Sequence[str] | None = None,
+    splits: int = 5,
+    budget: int = 20,
+    target: str | None = None,
+    task: str | None = None,
+    ignore: Sequence[str] = (),
+    folds: int = 5,
+    test_size: float | None = None,
+    output: PathLike | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    cache: PathLike | bool = True,
+    progress: OnProgress = silent,
+) -> Comparison:
+    """Each model under each optimiser, on the splits that `train` makes with seeds from `seed` on."""
+    import polars as pl
+
+    if output is not None:
+        check_table_output(output, table)
+    check_count("splits", splits, 2, 1000)
+    job = read_job(read_table(table), target, task, ignore)
+    usual = ["catboost", "lightgbm", "xgboost", "random-forest", "decision-tree"]
+    names = [model_name(name, job.task) for name in models or usual + [AUTO] * (job.task != CLASSIFICATION)]
+    pairs = [(name, way) for name in names for way in optimizers or [_default_optimizer(name, job)]]
+    recipes = {(name, way): Recipe(name, parse_optimizer(way), budget, folds=folds, seed=seed) for name, way in pairs}
+    options = Options(_test_share(test_size, job))
+    outcomes = {pair: [] for pair in recipes}  # type: ignore[var-annotated]
+    with engine_for(job, jobs, cluster, cache, silent) as engine:
+        for done, (pair, number) in enumerate(product(recipes, range(splits))):
+            progress(Progress("Comparing", done, len(recipes) * splits, " with ".join(pair)))
+            outcomes[pair].append(job.trial(replace(recipes[pair], seed=seed + number), options, engine))
+    is_classifier = job.task == CLASSIFICATION
+    ranked = standings(dict(outcomes), is_classifier, options.test_share)
+    if output is not None:
+        write_table(pl.DataFrame([vars(row) for row in ranked]).drop("scores"), output)
+    return Comparison("macro_f1" if is_classifier else "rmse", splits, ranked, seed)
+
+
+def _default_optimizer(model: str, job: Job) -> str:
+    return "bayesian" if model == AUTO else "lyrebird" if job.task == CLASSIFICATION else "pso"
+
+
+def _test_share(test_size: float | None, job: Job) -> float:
+    return job.default_test_share if test_size is None else check_number("test-size (a share)", test_size, 0.01, 0.6)

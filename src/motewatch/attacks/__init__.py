@@ -1,0 +1,1 @@
+"""Denial of service in the telemetry of a LEACH network."""

@@ -1,0 +1,218 @@
+"""Watching a stream of reports."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import IO, Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from motewatch.attacks.detector import CONTEXT, ROW, honest_class, judge
+from motewatch.attacks.evidence import Evidence
+from motewatch.attacks.features import FEATURES, row_features
+from motewatch.attacks.lines import MAX_LINE, BadLine, LineParser
+from motewatch.attacks.rounds import Ready, Tracker
+from motewatch.attacks.telemetry import ROUND, TICKET, read_reports
+from motewatch.core.arrays import Array, Floats
+from motewatch.learning.model import Model
+
+_POLL_SECONDS = 0.05
+_READ_BYTES = 2**20
+_BATCH_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: int | str | None
+    node: int | str | None
+    round: float | None
+    network: int | str | None
+    attack: str
+    probability: float
+    evidence: dict[str, float]  # the measurements that drove it, strongest first
+    judged_by: str  # "context" or "row"
+    unfamiliar: bool
+
+
+@dataclass
+class Tally:
+    reports: int = 0
+    alerts: int = 0
+    judged_alone: int = 0
+    bad_lines: int = 0
+    unpublished: int = 0  # alerts that the broker never confirmed
+
+
+class Source(Protocol):
+    """Whole lines, from a thread of its own. The inbox is bounded, so a fast sender waits. None marks the end."""
+
+    inbox: "queue.Queue[bytes | Exception | None]"
+
+    def stop_accepting(self) -> None: ...
+
+
+class StreamSource:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.inbox: queue.Queue[bytes | Exception | None] = queue.Queue(64)
+        self._stopping = False
+        threading.Thread(target=self._read, args=(stream,), daemon=True).start()
+
+    def stop_accepting(self) -> None:
+        self._stopping = True
+
+    def _read(self, stream: IO[bytes]) -> None:
+        rest = b""
+        try:
+            # `read1` returns what has arrived, without waiting for a full buffer.
+            while not self._stopping and (chunk := getattr(stream, "read1", stream.read)(_READ_BYTES)):
+                lines, newline, rest = (rest + chunk).rpartition(b"\n")
+                rest = rest[: 4 * MAX_LINE + 4]  # an endless line is refused all the same
+                if newline:
+                    self.inbox.put(lines + newline)
+            if rest and not self._stopping:
+                self.inbox.put(rest + b"\n")
+            self.inbox.put(None)
+        except Exception as error:
+            self.inbox.put(error)
+
+
+class Watcher:
+    def __init__(
+        self, model: Model, on_alerts: Callable[[Sequence[Alert]], None], on_bad_line: Callable[[BadLine], None]
+    ) -> None:
+        self.tally = Tally()
+        self._model, self._on_alerts, self._on_bad_line = model, on_alerts, on_bad_line
+        self._parser, self._tracker = LineParser(model.schema.names, self._count_bad_line), Tracker()
+        models = {name: model.predictors[name] for name in (CONTEXT, ROW) if name in model.predictors}
+        self._evidence = {name: Evidence(predictor, honest_class(model)) for name, predictor in models.items()}
+        # Who sent each report that is yet to be judged.
+        self._names = pl.DataFrame(schema=dict.fromkeys(("id", "node", "network"), pl.String))
+        self._tickets = np.empty(0)
+        self._next_ticket = 0
+        self._warm_up()
+
+    def follow(self, source: Source, timeout: float, stop: threading.Event) -> None:
+        """Until the source ends or `stop` is set. Every report taken in by then is judged."""
+        ending: Exception | bool = False
+        while not ending:
+            stopping = stop.is_set()
+            if stopping:
+                source.stop_accepting()
+            parts, size = [], 0
+            try:
+                item = source.inbox.get(timeout=_POLL_SECONDS)
+                while isinstance(item, bytes):
+                    parts.append(item)
+                    size += len(item)
+                    if size >= _BATCH_BYTES:
+                        break
+                    item = source.inbox.get_nowait()
+                else:
+                    ending = item or True
+            except queue.Empty:
+                ending = stopping and not parts
+            now = time.monotonic()
+            try:
+                self.feed(b"".join(parts), now)
+            except BaseException:
+                self._judge(self._tracker.close())
+                raise
+            self._judge(self._tracker.close() if ending else self._tracker.close(now - timeout))
+        if isinstance(ending, Exception):
+            raise ending
+
+    def feed(self, content: bytes, now: float) -> None:
+        for table in self._parser.parse(content):
+            reports = read_reports(table, self._model.schema.names, self._next_ticket)
+            self._next_ticket += len(table)
+            self._names = pl.concat([self._names, reports.names], rechunk=True)
+            self._tickets = np.append(self._tickets, reports.values[:, TICKET])
+            self._judge(self._tracker.add(reports.values, now))
+
+    def _judge(self, ready: Ready) -> None:
+        if not ready.in_rounds and not ready.alone:
+            return
+        reports = np.concatenate([*ready.in_rounds, *ready.alone])
+        features = np.concatenate(ready.features) if ready.features else np.empty((0, len(FEATURES)), np.float32)
+        verdicts = judge(self._model, reports, features, np.arange(len(reports)) < len(features), 1)
+        places = np.searchsorted(self._tickets, reports[:, TICKET])
+        flagged = np.flatnonzero(verdicts.labels != honest_class(self._model))
+        flagged = flagged[np.argsort(places[flagged])]
+        self.tally.reports += len(reports)
+        self.tally.judged_alone += int((~verdicts.in_context).sum())
+        self.tally.alerts += len(flagged)
+        if len(flagged):
+            found, classes = verdicts.take(flagged), self._model.schema.classes
+            rounds = [None if number != number else _plain(number) for number in reports[flagged, ROUND].tolist()]
+            parts = zip(
+                self._names[places[flagged]].iter_rows(),
+                rounds,
+                found.labels.tolist(),
+                found.confidence.round(6).tolist(),
+                self._explain(reports, features, flagged, found.labels, found.in_context),
+                found.in_context.tolist(),
+                found.unfamiliar.tolist(),
+                strict=True,
+            )
+            self._on_alerts(
+                [
+                    Alert(
+                        _name(id_),
+                        _name(node),
+                        number,
+                        _name(network),
+                        classes[label],
+                        chance,
+                        why,
+                        CONTEXT if whole else ROW,
+                        odd,
+                    )
+                    for (id_, node, network), number, label, chance, why, whole, odd in parts
+                ]
+            )
+        waiting = np.delete(np.arange(len(self._tickets)), places)
+        self._names, self._tickets = self._names[waiting], self._tickets[waiting]
+        if len(places) > len(waiting):
+            # Gathered text still points into its old buffers, which would otherwise pile up.
+            self._names = pl.DataFrame(self._names.to_dict(as_series=False), schema=self._names.schema)
+
+    def _explain(self, reports: Floats, features: Array, rows: Array, labels: Array, in_context: Array) -> list[Any]:
+        reasons: list[Any] = [None] * len(rows)
+        for name, chosen in ((CONTEXT, np.flatnonzero(in_context)), (ROW, np.flatnonzero(~in_context))):
+            if len(chosen):
+                inputs = features[rows[chosen]] if name == CONTEXT else row_features(reports[rows[chosen]])
+                columns = self._evidence[name].strongest(inputs, labels[chosen])
+                values = np.take_along_axis(inputs, columns, axis=1).astype(float).clip(-1e38, 1e38).round(4)
+                for place, strongest, numbers in zip(chosen.tolist(), columns.tolist(), values.tolist(), strict=True):
+                    reasons[place] = {
+                        FEATURES[column]: number for column, number in zip(strongest, numbers, strict=True)
+                    }
+        return reasons
+
+    def _count_bad_line(self, bad: BadLine) -> None:
+        self.tally.bad_lines += 1
+        self._on_bad_line(bad)
+
+    def _warm_up(self) -> None:
+        """Load the compiled code now, so that the first round is judged as fast as the rest."""
+        tracker, reports = Tracker(), np.zeros((1, TICKET + 1))
+        tracker.add(reports)
+        features = tracker.close().features[0]
+        for rebuilt in (np.ones(1, bool), np.zeros(1, bool)):
+            verdicts = judge(self._model, reports, features[rebuilt], rebuilt, 1)
+            self._explain(reports, features, np.arange(1), verdicts.labels, verdicts.in_context)
+
+
+def _plain(number: float) -> float:
+    return int(number) if number.is_integer() else number
+
+
+def _name(text: str | None) -> int | str | None:
+    """A plain whole number as one; anything else, such as 007, as the text that it is."""
+    is_number = (
+        text is not None and len(text) < 16 and text.isascii() and text.isdigit() and (text[0] != "0" or text == "0")
+    )
+    return int(text) if is_number and text else text

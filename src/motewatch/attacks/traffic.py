@@ -1,0 +1,173 @@
+"""A LEACH network under attack, round by round. Every counter is a count of the protocol's events."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.random import Generator as Random
+from scipy.spatial import KDTree
+
+from motewatch.attacks import telemetry as t
+from motewatch.core.arrays import Flags, Floats, Ints
+
+NORMAL = "Normal"
+ATTACKS = ("Blackhole", "Grayhole", "Flooding", "TDMA")
+_BLACKHOLE, _GRAYHOLE, _FLOODING, _TDMA = range(1, 5)
+
+MAX_NODES = 20_000
+ROUND_SECONDS = 50
+_EPOCH = 20  # rounds in which each node is head once, so one node in twenty is a head
+_DATA_BITS, _CONTROL_BITS = 8 * (500 + 25), 8 * 25
+_SLOTS = int(ROUND_SECONDS / (8 * _DATA_BITS / 1e6))  # at 1 Mbit/s, spread eightfold so that clusters do not clash
+_ADVERT_RANGE = 100 * math.sqrt(2)
+_ADVERT_SLOTS = 200  # adverts that pick the same one are lost
+_MOST_ADVERTS = 50
+_LOSS = 0.01
+
+# The first-order radio model, in joules a bit.
+_ELECTRONICS, _FREE_SPACE, _MULTIPATH, _AGGREGATION = 50e-9, 10e-12, 0.0013e-12, 5e-9
+
+
+@dataclass(frozen=True)
+class Network:
+    nodes: int
+    rounds: int
+    energy: float  # joules a node
+    attacks: tuple[str, ...]  # shared out among the attackers
+    attackers: float  # their share of the nodes
+    intensity: float
+
+
+def _sending(bits: int, metres: Floats | float) -> Floats:
+    return bits * (_ELECTRONICS + np.maximum(_FREE_SPACE * np.square(metres), _MULTIPATH * np.power(metres, 4)))
+
+
+class _Run:
+    def __init__(self, network: Network, random: Random) -> None:
+        self.network, self.random = network, random
+        side = 10 * math.sqrt(network.nodes)
+        self.positions = random.uniform(0, side, (network.nodes, 2))
+        self.to_base = np.hypot(*(self.positions - (side / 2, side + 75)).T)
+        self.battery = np.full(network.nodes, network.energy)
+        self.has_served = np.zeros(network.nodes, bool)
+        self.attack = np.zeros(network.nodes, np.int64)
+        if network.attacks:
+            attackers = random.permutation(network.nodes)[: math.ceil(network.attackers * network.nodes)]
+            self.attack[attackers] = np.resize([ATTACKS.index(name) + 1 for name in network.attacks], len(attackers))
+
+    def rounds(self) -> Iterator[Floats]:
+        """Each round's reports, with the attack's number in place of the ticket. Dead nodes send none."""
+        for number in range(self.network.rounds):
+            alive = np.flatnonzero(self.battery > 0)
+            if not len(alive):
+                return
+            reports = np.zeros((len(alive), t.TICKET + 1))
+            is_head = self._elect(alive, number)
+            attack = self.attack[alive] * is_head
+            head, spent = self._form_clusters(alive, is_head, attack, reports)
+            spent += self._carry_data(alive, head, attack, reports)
+            reports[:, t.ENERGY] = np.minimum(spent, self.battery[alive])
+            self.battery[alive] -= spent
+            reports[:, t.IS_CH], reports[:, t.NODE], reports[:, t.ROUND], reports[:, t.TICKET] = (
+                is_head,
+                alive,
+                number,
+                attack,
+            )
+            # The base station has the number after the last node's.
+            reports[:, t.HEAD] = np.where(is_head, alive, np.where(head >= 0, alive[head], self.network.nodes))
+            yield reports
+
+    def _elect(self, alive: Ints, number: int) -> Flags:
+        """LEACH's rotating threshold. An attacker ignores its turn, and stands the more often the fiercer it is."""
+        if number % _EPOCH == 0:
+            self.has_served[:] = False
+        fair = np.where(self.has_served[alive], 0, 1 / (_EPOCH - number % _EPOCH))
+        chance = np.where(self.attack[alive] > 0, max(1 / _EPOCH, self.network.intensity / 2), fair)
+        is_head: Flags = self.random.random(len(alive)) < chance
+        self.has_served[alive[is_head]] = True
+        return is_head
+
+    def _form_clusters(self, alive: Ints, is_head: Flags, attack: Ints, reports: Floats) -> tuple[Ints, Floats]:
+        """Adverts, joins and schedules. Returns each member's head (-1 for none), and the energy spent."""
+        count, heads = len(alive), np.flatnonzero(is_head)
+        floods = attack == _FLOODING
+        most = max(2, round(self.network.intensity * _MOST_ADVERTS))
+        adverts = np.where(floods, self.random.integers(max(2, most // 5), most + 1, count), is_head)
+        loudness = np.where(floods, 2.0, 1.0)
+        points = self.positions[alive]
+        pairs = KDTree(points).sparse_distance_matrix(KDTree(points[heads]), 2 * _ADVERT_RANGE, output_type="ndarray")
+        pairs = np.sort(pairs, order=["i", "j"])
+        listener, sender, apart = pairs["i"], heads[pairs["j"]], pairs["v"]
+        audible = (listener != sender) & (apart <= _ADVERT_RANGE * loudness[sender])
+        on_air = np.bincount(listener, adverts[sender] * audible, count)
+        clear = (1 - _LOSS) * (1 - 1 / _ADVERT_SLOTS) ** np.maximum(on_air - 1, 0)
+        heard = self.random.binomial(adverts[sender] * audible, clear[listener])
+
+        # A member joins the head that it heard loudest.
+        options = np.flatnonzero((heard > 0) & ~is_head[listener])
+        options = options[np.lexsort((apart[options] / loudness[sender[options]], listener[options]))]
+        members, firsts = np.unique(listener[options], return_index=True)
+        head, distance = np.full(count, -1), np.zeros(count)
+        head[members], distance[members] = sender[options[firsts]], apart[options[firsts]]
+        reports[:, t.JOIN_S] = head >= 0
+        head[self.random.random(count) < _LOSS] = -1  # the request was lost
+        joined = head >= 0
+        joins = np.bincount(head[joined], minlength=count)
+        # A scheduling attacker tells each member its slot apart, so that none sees the clash.
+        schedules = np.where(attack == _TDMA, joins, joins > 0)
+
+        reports[:, t.ADV_S], reports[:, t.ADV_R] = adverts, np.bincount(listener, heard, count)
+        reports[:, t.JOIN_R], reports[:, t.SCH_S], reports[:, t.SCH_R] = joins, schedules, joined
+        reports[:, t.DIST_TO_CH] = distance * joined
+        reports[:, t.SEND_CODE] = np.cumsum(is_head)[head] * joined
+        received = reports[:, t.ADV_R] + joins + joined
+        spent = (adverts + schedules) * _sending(_CONTROL_BITS, _ADVERT_RANGE * loudness)
+        spent += reports[:, t.JOIN_S] * _sending(_CONTROL_BITS, distance) + received * _CONTROL_BITS * _ELECTRONICS
+        return head, spent
+
+    def _carry_data(self, alive: Ints, head: Ints, attack: Ints, reports: Floats) -> Floats:
+        """The TDMA frames: a slot for each member, and one in which the head sends their digest to the base station."""
+        count, intensity = len(alive), self.network.intensity
+        joins = reports[:, t.JOIN_R].astype(int)
+        members = self.random.permutation(np.flatnonzero(head >= 0))
+        members = members[np.argsort(head[members], kind="stable")]
+        cluster = head[members]
+        place = np.arange(len(members)) - np.searchsorted(cluster, cluster)
+        sharing = np.where(attack == _TDMA, np.maximum(2, np.ceil(intensity**2 * joins)), 1).astype(int)[cluster]
+        slot = place // sharing
+        collides = np.minimum(joins[cluster] - slot * sharing, sharing) > 1
+        # A node on its own has no schedule, and keeps to one slot in a frame as long as the whole network's.
+        frames = np.maximum(1, _SLOTS // (np.where(joins > 0, joins, min(count, 100)) + 1))
+
+        reports[members, t.RANK], reports[members, t.DATA_S] = slot + 1, frames[cluster]
+        arrived = self.random.binomial(frames[cluster] * ~collides, 1 - _LOSS)
+        reports[:, t.DATA_R] = received = np.bincount(cluster, arrived, count)
+        # A head has a digest to send for every frame, unless its whole cluster was silenced.
+        digests = frames * (head < 0) * ((joins == 0) | (received > 0))
+        passed = np.select([attack == _BLACKHOLE, attack == _GRAYHOLE], [0.0, 1 - 0.9 * intensity], 1.0)
+        reports[:, t.TO_BS] = forwarded = self.random.binomial(digests, passed)
+        reports[:, t.DIST_TO_BS] = self.to_base[alive] * (forwarded > 0)
+        spent: Floats = reports[:, t.DATA_S] * _sending(_DATA_BITS, reports[:, t.DIST_TO_CH])
+        spent += received * _DATA_BITS * (_ELECTRONICS + _AGGREGATION) + forwarded * _sending(
+            _DATA_BITS, self.to_base[alive]
+        )
+        return spent
+
+
+def simulate_run(network: Network, number: int, random: Random) -> pl.DataFrame:
+    """In WSN-DS's columns; or, past the nodes that its ids can hold, with plain run, round, node and head."""
+    values = np.vstack(list(_Run(network, random).rounds()))
+    whole = values.astype(np.int64)
+    rounds, node, head = whole[:, t.ROUND], whole[:, t.NODE], whole[:, t.HEAD]
+    real = (t.DIST_TO_CH, t.DIST_TO_BS, t.ENERGY)
+    measured = {name: values[:, at].round(5) if at in real else whole[:, at] for at, name in enumerate(t.MEASUREMENTS)}
+    time = {"Time": (rounds + 1) * ROUND_SECONDS, "Is_CH": measured["Is_CH"]}
+    if network.nodes < t.PACKED_NODES:
+        stamp = ((rounds // _EPOCH + 1) * 100 + rounds % _EPOCH + 1) * t.PACKED_NODES
+        names = {"id": stamp + node, **time, "who CH": stamp + head}
+    else:
+        names = {"run": np.full(len(node), number + 1), "round": rounds + 1, "node": node, **time, "head": head}
+    return pl.DataFrame(names | measured | {t.LABEL: pl.Series([NORMAL, *ATTACKS]).gather(whole[:, t.TICKET])})

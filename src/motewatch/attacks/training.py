@@ -1,0 +1,175 @@
+"""Tune, test and refit a detector."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from motewatch.attacks.dataset import SPLITS, Labelled
+from motewatch.attacks.detector import (
+    CONTEXT,
+    PORTABLE,
+    ROW,
+    DetectionMetrics,
+    decide,
+    detection_metrics,
+    judge,
+    measured,
+    round_sizes,
+)
+from motewatch.attacks.features import row_features
+from motewatch.attacks.telemetry import IS_CH
+from motewatch.core.arrays import Ints
+from motewatch.core.errors import MotewatchError
+from motewatch.core.progress import Progress
+from motewatch.core.results import to_json
+from motewatch.core.seeds import generator, task_seed
+from motewatch.learning.metrics import macro_f1
+from motewatch.learning.model import DataMark, Model
+from motewatch.learning.predictor import Predictor, fit
+from motewatch.learning.samples import Samples, Split
+from motewatch.learning.schema import Schema
+from motewatch.learning.selection import FIT, FOLDS, SAMPLING, TEST_SPLIT, Recipe, library_versions, tune
+from motewatch.learning.training import Trained, size_notes
+from motewatch.learning.trust import Ranges
+from motewatch.tuning.search import Engine, Search
+from motewatch.tuning.space import Integer, Parameters, Real
+
+_BUDGET = 28  # four lyrebirds, and six generations after the first
+_TUNING_ROWS = 24_000
+_VALIDATION_SHARE = 0.3
+
+# Narrower than the catalogue's: five classes and tens of thousands of rows make each tree costly.
+_CATBOOST_SPACE = {
+    "iterations": Integer(120, 360, log=True),
+    "depth": Integer(4, 7),
+    "learning_rate": Real(0.08, 0.5, log=True),
+    "l2_leaf_reg": Real(0.3, 10, log=True),
+    "border_count": Integer(63, 63),
+}
+# Large steps, so that the first trees alone make a good model for a small device.
+_PORTABLE = {
+    "model": "catboost",
+    "iterations": 240,
+    "depth": 5,
+    "learning_rate": 0.5,
+    "l2_leaf_reg": 1,
+    "random_strength": 0,
+}
+_PORTABLE_SIZES = (*range(1, 10), *range(10, 120, 5), *range(120, 241, 20))
+
+
+@dataclass(frozen=True)
+class Trainer:
+    data: Labelled
+    schema: Schema
+    recipe: Recipe
+    engine: Engine
+    max_false_alarms: float | None = None
+
+    def train(self, test_share: float, way: str | None) -> Trained:
+        (learn, test), way = self.test_split(test_share, way)
+        search, thresholds = self.tune(learn, way)
+        trial = self.fit(learn, search, thresholds, portable=True)
+        metrics = self.score(trial, test)
+        # The portable model is not refitted, so that the scores which `export` prints are its own.
+        portable = trial.predictors[PORTABLE]
+        final = self.fit(np.arange(len(self.data.labels)), search, thresholds)
+        model = replace(
+            final,
+            predictors=final.predictors | {PORTABLE: portable},
+            metrics=to_json(metrics),
+            details=final.details | {"portable_scores": self._portable_scores(portable, test), "held_out": SPLITS[way]},
+        )
+        notes = size_notes(self.recipe, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
+        if not self.data.has_order:
+            notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
+        return Trained(model, metrics, search, SPLITS[way], notes)
+
+    def test_split(self, share: float, way: str | None) -> tuple[Split, str]:
+        return self.data.split(np.arange(len(self.data.labels)), share, generator(self.recipe.seed, TEST_SPLIT), way)
+
+    def tune(self, rows: Ints, way: str) -> tuple[Search, dict[str, float]]:
+        """The parameters and thresholds, for which no label outside `rows` is read."""
+        random = generator(self.recipe.seed, FOLDS)
+        inner, _ = self.data.split(rows, _VALIDATION_SHARE, random, "random" if way == "random" else None)
+        search, most = self._search(inner), self.max_false_alarms
+        return search, {} if most is None else self._thresholds(inner, search.parameters, most)
+
+    def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], *, portable: bool = False) -> Model:
+        values = measured(self.schema, self.data.reports[rows])
+        return Model(
+            kind="detector",
+            schema=self.schema,
+            predictors=self._fit(rows, search.parameters, portable=portable),
+            ranges=Ranges.learn(values),
+            data=DataMark.of(values),
+            seed=self.recipe.seed,
+            versions=library_versions(),
+            metrics={},
+            details={"honest": self.data.honest, "thresholds": thresholds},
+        )
+
+    def score(self, model: Model, rows: Ints) -> DetectionMetrics:
+        data, context = self.data, self.data.context
+        rebuilt = context.rebuilt[rows]
+        verdicts = judge(model, data.reports[rows], context.features[rows[rebuilt]], rebuilt, 1)
+        sizes = round_sizes(data.reports, context)[rows]
+        return detection_metrics(data.labels[rows], data.classes, data.honest, verdicts, data.reports[rows], sizes)
+
+    def _search(self, inner: Split) -> Search:
+        random = generator(self.recipe.seed, SAMPLING)
+        learn, held = (self.data.samples(rows, self.data.has_order, random) for rows in inner)
+        learn = learn.at_most(_TUNING_ROWS, random)
+        both = Samples.joined(learn, held)
+        recipe = self.recipe
+        if recipe.model == "catboost" and recipe.space is None:
+            recipe = replace(recipe, space=_CATBOOST_SPACE)
+        return tune(both, [(np.arange(len(learn)), np.arange(len(learn), len(both)))], recipe, self.engine, _BUDGET)
+
+    def _fit(self, rows: Ints, parameters: Parameters, *, portable: bool = False) -> dict[str, Predictor]:
+        random, seed = generator(self.recipe.seed, SAMPLING), task_seed(self.recipe.seed, FIT)
+        jobs = {CONTEXT: (self.data.samples(rows, True, random), parameters)} if self.data.has_order else {}
+        alone = self.data.samples(rows, False, random)
+        # Without context the classes overlap, and their borders take more and finer trees.
+        finer = (
+            {"iterations": 2 * parameters["iterations"], "border_count": 254} if "border_count" in parameters else {}
+        )
+        jobs[ROW] = alone, parameters | finer
+        if portable:
+            jobs[PORTABLE] = replace(alone, inputs=measured(self.schema, alone.inputs)), _PORTABLE
+        futures = {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
+        predictors = {}
+        for name, future in futures.items():
+            self.engine.progress(Progress(f"Fitting on {len(rows):,} rows", len(predictors), len(futures)))
+            predictors[name] = future.result()
+        return predictors
+
+    def _thresholds(self, inner: Split, parameters: Parameters, most: float) -> dict[str, float]:
+        """For each model, the lowest threshold that flags no more than `most` of the validation's honest heads."""
+        data, (learn, held) = self.data, inner
+        heads = held[(data.labels[held] == data.honest) & (data.reports[held, IS_CH] > 0)]
+        inputs = {
+            CONTEXT: data.context.features[heads[data.context.rebuilt[heads]]],
+            ROW: row_features(data.reports[heads]),
+        }
+        thresholds = {}
+        for name, predictor in self._fit(learn, parameters).items():
+            suspicion = 1 - predictor.predict(inputs[name])[:, data.honest]
+            if not len(suspicion):
+                raise MotewatchError(
+                    "--max-false-alarms needs honest cluster heads among the validation rows; there are none."
+                )
+            thresholds[name] = float(np.quantile(suspicion, 1 - most, method="higher"))
+        return thresholds
+
+    def _portable_scores(self, portable: Predictor, test: Ints) -> list[dict[str, float]]:
+        """How the first so many trees do on the test rows. `export` reports these, and picks by size alone."""
+        inputs, truth = measured(self.schema, self.data.reports[test]).astype(np.float32), self.data.labels[test]
+        scores = []
+        stages = portable.learner.native.staged_predict(inputs, "Probability", thread_count=1)
+        for trees, probabilities in enumerate(stages, 1):
+            if trees in _PORTABLE_SIZES:
+                labels = np.array(portable.known_classes)[decide(probabilities, self.data.honest, None)]
+                score = macro_f1(truth, labels, len(self.data.classes))
+                scores.append({"trees": trees, "accuracy": float(np.mean(labels == truth)), "macro_f1": score})
+        return scores

@@ -1,0 +1,152 @@
+"""The results about models, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from motewatch.cli import barrier_text
+from motewatch.cli.display import columns, counted, listed
+
+if TYPE_CHECKING:
+    from motewatch.api.demo import Demo
+    from motewatch.api.exporting import Export
+    from motewatch.api.networks import Traffic
+    from motewatch.api.prediction import Evaluation, Prediction
+    from motewatch.api.training import Comparison, Training
+
+_ENDINGS = {
+    "time": ", and stopped when its time was up",
+    "goal": ", and stopped at its goal",
+    "space": ", which is all there are",
+}
+
+
+def training(result: Training) -> Iterator[str]:
+    search = result.search
+    yield f"Trained a {result.kind} for {result.target!r} on {counted(result.rows, 'row')}: {result.family}"
+    yield f"Inputs: {listed(result.inputs, 20)}"
+    if result.ignored:
+        yield f"Not inputs: {listed(result.ignored)}"
+    yield (
+        f"Search: {search.optimizer} made {counted(search.proposals, 'proposal')} in {counted(search.generations + 1, 'generation')}"
+        f"{_ENDINGS.get(search.stopped_by, '')}; {search.distinct:,} distinct fits ({search.cached:,} cached, {search.failed:,} failed)"
+    )
+    yield from (f"  {error}" for error in search.errors)
+    yield "Best: " + ", ".join(f"{name}={value}" for name, value in search.parameters.items() if name != "model")
+    yield f"On {result.metrics.rows:,} held-out rows ({result.held_out}):"
+    yield from _metrics(result.metrics)
+    yield from filter(None, (*result.notes, result.notice))
+    yield f"Refitted on all rows and saved to {result.output}"
+
+
+def _metrics(metrics: Any) -> Iterator[str]:
+    if not hasattr(metrics, "confusion"):
+        yield f"  RMSE {metrics.rmse:.4g}, MAE {metrics.mae:.4g}, R2 {metrics.r2:.6f}, R {metrics.r:.6f}, bias {metrics.bias:.3g}"
+        yield f"  The intervals hold {metrics.interval_coverage:.1%} of the rows; {metrics.unsupported:,} lie outside the support."
+        return
+    yield (
+        f"  Accuracy {metrics.accuracy:.3%}, error {metrics.error:.3%}, macro-F1 {metrics.macro_f1:.4f}, "
+        f"kappa {metrics.kappa:.4f}; probabilities: MAE {metrics.mae:.4f}, RMSE {metrics.rmse:.4f}"
+    )
+    rows = [
+        (name, *vars(rates).values()) for name, rates in (*metrics.classes.items(), ("(weighted)", metrics.weighted))
+    ]
+    yield from columns(("class", "rows", "TPR", "FPR", "precision", "recall", "F1", "ROC area"), rows)
+    yield from columns(
+        ("true, by label", *metrics.classes),
+        ((name, *row) for name, row in zip(metrics.classes, metrics.confusion, strict=True)),
+    )
+    if hasattr(metrics, "false_alarms"):
+        groups = {"all": metrics, "(flag every head)": metrics.flag_every_head}
+        groups |= {f"rounds of {size}": rates for size, rates in metrics.by_round_size.items()}
+        rows = [
+            (name, each.rows, *map(_percent, (each.error, each.attacks_flagged, each.false_alarms)))
+            for name, each in groups.items()
+        ]
+        yield from columns(("", "rows", "error", "attacks flagged", "honest heads flagged"), rows)
+        yield f"  {counted(metrics.honest_heads, 'honest head')}; {counted(metrics.judged_alone, 'row')} judged without a round."
+
+
+def _percent(share: float) -> str:
+    return f"{share:.2%}" if share == share else "-"
+
+
+def prediction(result: Prediction) -> Iterator[str]:
+    yield f"Wrote {counted(result.rows, 'row')} to {result.output}"
+    if result.labels:
+        yield from columns(("prediction", "rows"), result.labels.items())
+    if result.judged_alone:
+        yield f"{counted(result.judged_alone, 'row')} had no round to rebuild, and went to the row-only model (see `judged_by`)."
+    if result.unfamiliar:
+        yield f"{counted(result.unfamiliar, 'row')} had a value outside what training saw (see `unfamiliar`)."
+    if guessed := result.unsupported - result.unanswered:
+        yield f"Extrapolated for {counted(guessed, 'row')} (see `unsupported`), where the intervals do not hold."
+    if result.notice:
+        yield result.notice
+
+
+def refusal(result: Prediction) -> str:
+    return (
+        f"No prediction for {counted(result.unanswered, 'row')}, which the training data does not support "
+        f"({result.first_doubt}). `motewatch simulate` counts barriers for any setting; --extrapolate guesses."
+    )
+
+
+def evaluation(result: Evaluation) -> Iterator[str]:
+    yield f"On {counted(result.metrics.rows, 'row')}:"
+    yield from _metrics(result.metrics)
+    yield from filter(None, (result.warning, result.notice))
+
+
+def comparison(result: Comparison) -> Iterator[str]:
+    yield f"Held-out {result.metric} over {result.splits} splits; p is from a corrected paired t-test against the leader."
+    rows = [
+        (
+            row.model,
+            row.optimizer,
+            row.mean,
+            row.deviation,
+            row.best,
+            1000 * row.fit_seconds,
+            1000 * row.predict_seconds,
+            row.p_value,
+        )
+        for row in result.standings
+    ]
+    yield from columns(("model", "optimiser", "mean", "deviation", "best", "fit ms", "predict ms", "p"), rows)
+
+
+def export(result: Export) -> Iterator[str]:
+    size = "" if result.flash_bytes is None else f", at most {result.flash_bytes:,} bytes of flash"
+    yield f"Wrote {', '.join(map(str, result.files))}: {counted(result.trees, 'tree')}{size}"
+    yield f"Inputs, in order: {', '.join(result.inputs)}"
+    names = ("accuracy", "macro_f1") if result.classes else ("rmse", "r2")
+    yield "On held-out rows: " + ", ".join(
+        f"{name} {result.metrics[name]:.4f}" for name in names if result.metrics[name] is not None
+    )
+    if result.notice:
+        yield result.notice
+
+
+def traffic(result: Traffic) -> Iterator[str]:
+    yield f"Wrote {counted(result.rows, 'report')} from {counted(result.runs, 'run')} to {result.output}"
+    yield from columns(("label", "rows"), result.labels.items())
+
+
+def demo(result: Demo) -> Iterator[str]:
+    plan: Any = result.plan
+    predictor: Any = result.predictor.metrics
+    unseen: Any = result.unseen_network.metrics
+    yield "1. Plan a perimeter"
+    yield (
+        f"   {plan.sensors} scattered sensors of range {plan.range:g} m give {plan.barriers} barriers in {plan.region} "
+        f"with probability {plan.probability:.3f}. Placed by hand, {plan.by_hand} would do."
+    )
+    yield "2. Audit one such field"
+    yield f"   {next(barrier_text.audit(result.audit))}"
+    yield "3. Learn a fast predictor from exact simulations"
+    yield f"   {result.predictor.family}: RMSE {predictor.rmse:.2f} barriers on {predictor.rows} held-out settings"
+    yield "4. Catch attacks in simulated networks that the detector never saw"
+    yield f"   {unseen.attacks_flagged:.1%} of attack reports flagged; false alarms on {unseen.false_alarms:.1%} of honest heads"
+    yield f"The tables, pictures and models are in {result.output}"

@@ -1,0 +1,1 @@
+"""CatBoost models for motes and gateways."""

@@ -1,0 +1,40 @@
+"""A CatBoost model as plain arrays. Each tree asks one question a level, and the answer at level d is bit d of its leaf."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.learning.learners import CatBoost
+
+
+@dataclass(frozen=True)
+class Forest:
+    columns: Ints  # tree, level
+    borders: Array  # the question is: float32 input > border. A missing input answers no.
+    leaves: Floats  # tree, leaf, output; the model's bias is in the first tree
+    weights: Floats  # tree, leaf: the training rows that reached it
+
+    @staticmethod
+    def of(learner: CatBoost) -> "Forest":
+        model = json.loads(learner.saved_as("json"))
+        trees = model["oblivious_trees"]
+        scale, bias = model["scale_and_bias"]
+        depth = max(1, *(len(tree["splits"] or ()) for tree in trees))
+        outputs = len(trees[0]["leaf_values"]) // len(trees[0]["leaf_weights"])
+        columns = np.zeros((len(trees), depth), np.int64)
+        borders = np.full((len(trees), depth), np.inf, np.float32)  # a level that a tree lacks always answers no
+        leaves, weights = np.zeros((len(trees), 2**depth, outputs)), np.zeros((len(trees), 2**depth))
+        for number, tree in enumerate(trees):
+            for level, split in enumerate(tree["splits"] or ()):
+                columns[number, level], borders[number, level] = split["float_feature_index"], split["border"]
+            used = len(tree["leaf_weights"])
+            leaves[number, :used] = scale * np.reshape(tree["leaf_values"], (used, outputs))
+            weights[number, :used] = tree["leaf_weights"]
+        leaves[0] += bias
+        return Forest(columns, borders, leaves, weights)
+
+    def class_scores(self) -> Floats:
+        """The leaves with one score a class; with two classes CatBoost keeps only the second's."""
+        return np.pad(self.leaves, ((0, 0), (0, 0), (1, 0))) if self.leaves.shape[2] == 1 else self.leaves
