@@ -29,7 +29,7 @@ class Export:
 
 
 def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_bytes: int | None = None) -> Export:
-    """Write C99 or ONNX into the folder `output`. From a detector comes a row-only model, and its twin for `predict`."""
+    """Write C99 or ONNX into the folder `output`. A detector gives a row-only model, and its twin for `predict`."""
     names = choose("to", to, _FILES)
     is_c = names is _FILES["c"]
     if not is_c:

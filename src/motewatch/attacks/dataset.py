@@ -8,7 +8,7 @@ from numpy.random import Generator as Random
 
 from motewatch.attacks.features import row_features
 from motewatch.attacks.rounds import Context, file_context
-from motewatch.attacks.telemetry import IS_CH, ROUND, TICKET
+from motewatch.attacks.telemetry import IS_CH, NETWORK, ROUND, TICKET
 from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError, choose
 from motewatch.core.seeds import generator
@@ -21,7 +21,8 @@ _HONEST_NAMES = ("normal", "benign", "none", "honest", "ok", "no", "false", "0.0
 _LEAST_RUNS = 5
 _LEAST_ROUNDS = 5
 _MOST_LOSS = 0.25
-_LOSSY_SHARE = 0.3
+_RESTARTS = 0.1
+_LOSSY_SHARE = 0.35
 _EASY_ROWS = 15_000
 
 
@@ -66,7 +67,7 @@ class Labelled:
         )
 
     def samples(self, rows: Ints, in_context: bool, random: Random) -> Samples:
-        """Rows to learn from. Context comes also from a copy with reports lost, so that round size teaches nothing."""
+        """Rows to learn from. Context comes also from a copy with reports and pasts lost, as they are in use."""
         rows = rows[self.context.rebuilt[rows]] if in_context else rows
         chance = self._chance_of_keeping(rows)
         kept = random.random(len(rows)) < chance
@@ -93,7 +94,12 @@ class Labelled:
         random = generator(self.seed)
         loss = random.uniform(0, _MOST_LOSS, self.context.run.max() + 2)[self.context.run]
         heard = np.flatnonzero(random.random(len(loss)) >= loss)
+        heard = heard[self.context.rebuilt[heard]]
+        heard = heard[np.argsort(self.context.run[heard], kind="stable")]
         reports = self.reports[heard]
+        # Each new network number stands for a listener that tunes in partway through a run.
+        tunes_in = (np.diff(reports[:, ROUND], prepend=0) != 0) & (random.random(len(heard)) < _RESTARTS)
+        reports[:, NETWORK] = np.cumsum(tunes_in | (np.diff(self.context.run[heard], prepend=0) != 0))
         reports[:, TICKET] = np.arange(len(heard))
         partial = file_context(reports)
         context = Context(np.empty_like(self.context.features), np.full(len(loss), -1))

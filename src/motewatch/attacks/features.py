@@ -103,9 +103,9 @@ def row_features(reports: Floats) -> Array:
 
 
 @compiled
-def distinct_reports(reports: Floats) -> tuple[Ints, Ints, bool]:
+def distinct_reports(reports: Floats) -> tuple[Ints, Ints, bool, bool]:
     """Each node's first report, by node; for every report, which of those it is or repeats (-1 if it conflicts);
-    and whether the round is whole enough to be judged as one."""
+    whether they come from one round of one network; and whether enough of that round is here."""
     order = np.argsort(reports[:, NODE], kind="mergesort")
     firsts, stands_for = np.empty(len(reports), np.int64), np.empty(len(reports), np.int64)
     count = conflicts = 0
@@ -124,7 +124,7 @@ def distinct_reports(reports: Floats) -> tuple[Ints, Ints, bool]:
         sent, heard = sent + max(0.0, reports[row, ADV_S]), max(heard, reports[row, ADV_R])
         joined, admitted = joined + max(0.0, reports[row, JOIN_S]), admitted + max(0.0, reports[row, JOIN_R])
     whole = sent >= _LEAST_ADVERTS * heard and joined >= _LEAST_MEMBERS * admitted
-    return firsts[:count], stands_for, whole and conflicts <= _MOST_CONFLICTS * count
+    return firsts[:count], stands_for, conflicts <= _MOST_CONFLICTS * count, whole
 
 
 @compiled

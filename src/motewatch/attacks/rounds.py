@@ -12,6 +12,10 @@ from motewatch.core.arrays import Array, Floats, Ints
 
 WITNESSES = 5  # nodes that must agree, one after another, before time is believed to have gone back
 
+# In a sorted or sampled file a round may look whole by chance, so recent rounds must have been whole too.
+_LEAST_TRUST = 0.75
+_SHORTEST_TRUST, _LONGEST_TRUST = 5, 50  # rounds over which that share is averaged, as a run begins and later
+
 MAX_NETWORKS = 10_000
 MAX_NODES = 1_000_000  # remembered, over all networks; the longest silent network is forgotten first
 MAX_WAITING = 500_000  # reports in rounds that are still open
@@ -46,11 +50,12 @@ class _Network:
         self.doubtful: list[Floats] = []  # of an earlier round, until it is clear whether they are merely late
         self.waiting = 0
         self.heard_at = 0.0
+        self.trust, self.late = 1.0, 0
         self._begin_run()
 
     def _begin_run(self) -> None:
         self.run = next(self._run_numbers)
-        self.first = math.inf
+        self.first, self.trust_span = math.inf, _SHORTEST_TRUST
         self.round = self.settled = -math.inf  # the latest round, and the latest that several nodes confirmed
         self.founders = self.nodes = np.empty(0)
         self.memories, self.memory = np.empty((0, MEMORY)), np.zeros(MEMORY)
@@ -68,6 +73,7 @@ class _Network:
         elif number <= self.first or self.settled < number < self.round:
             self._question(reports, ready)
         else:
+            self.late += len(reports)
             ready.alone.append(reports)
 
     def close(self, ready: Ready) -> None:
@@ -76,17 +82,21 @@ class _Network:
             return
         reports = self.open[0] if len(self.open) == 1 else np.concatenate(self.open)
         self.open, self.waiting = [], 0
-        firsts, stands_for, whole = distinct_reports(reports)
+        firsts, stands_for, unmixed, whole = distinct_reports(reports)
+        quality = (unmixed and whole) * len(reports) / (len(reports) + self.late)
+        self.trust_span = min(self.trust_span + 1, _LONGEST_TRUST)
+        self.trust, self.late = self.trust + (quality - self.trust) / self.trust_span, 0
         nodes = reports[firsts, NODE]
         if self.round == self.first:
             self.founders = nodes
         if len(nodes) >= self._quorum:
             self.settled = self.round
-        if not whole:
+        if unmixed:  # even part of a round adds to its nodes' pasts
+            slots = self._slots(nodes)
+            features = round_features(reports[firsts], self.memories, slots, self.memory)
+        if not (unmixed and whole and self.trust >= _LEAST_TRUST):
             ready.alone.append(reports)
             return
-        slots = self._slots(nodes)
-        features = round_features(reports[firsts], self.memories, slots, self.memory)
         agrees = stands_for >= 0
         if not agrees.all():
             ready.alone.append(reports[~agrees])
@@ -127,6 +137,7 @@ class _Network:
 
     def _dismiss(self, ready: Ready) -> None:
         self.waiting -= sum(map(len, self.doubtful))
+        self.late += sum(map(len, self.doubtful))
         ready.alone += self.doubtful
         self.doubtful = []
 

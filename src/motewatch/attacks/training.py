@@ -32,30 +32,36 @@ from motewatch.learning.selection import FIT, FOLDS, SAMPLING, TEST_SPLIT, Recip
 from motewatch.learning.training import Trained, size_notes
 from motewatch.learning.trust import Ranges
 from motewatch.tuning.search import Engine, Search
-from motewatch.tuning.space import Integer, Parameters, Real
+from motewatch.tuning.space import Choice, Dimension, Integer, Parameters, Real
 
-_BUDGET = 28  # four lyrebirds, and six generations after the first
-_TUNING_ROWS = 24_000
+_BUDGET = 24  # four lyrebirds, and five generations after the first
+_TUNING_ROWS = 12_000
 _VALIDATION_SHARE = 0.3
 
 # Narrower than the catalogue's: five classes and tens of thousands of rows make each tree costly.
-_CATBOOST_SPACE = {
-    "iterations": Integer(120, 360, log=True),
-    "depth": Integer(4, 7),
-    "learning_rate": Real(0.08, 0.5, log=True),
-    "l2_leaf_reg": Real(0.3, 10, log=True),
-    "border_count": Integer(63, 63),
+_CATBOOST_SPACE: dict[str, Dimension] = {
+    "iterations": Integer(160, 340, log=True),
+    "depth": Integer(5, 6),
+    "learning_rate": Real(0.15, 0.5, log=True),
+    "l2_leaf_reg": Real(0.3, 5, log=True),
+    "random_strength": Choice([0]),
+    "bootstrap_type": Choice(["No"]),
+    "rsm": Choice([0.35]),
+    "border_count": Choice([63]),
 }
+# Without context there are few features and the classes overlap, so each tree looks harder.
+_ROW_ONLY = {"rsm": 1, "border_count": 254}
 # Large steps, so that the first trees alone make a good model for a small device.
 _PORTABLE = {
     "model": "catboost",
-    "iterations": 240,
+    "iterations": 160,
     "depth": 5,
     "learning_rate": 0.5,
     "l2_leaf_reg": 1,
     "random_strength": 0,
+    "bootstrap_type": "No",
 }
-_PORTABLE_SIZES = (*range(1, 10), *range(10, 120, 5), *range(120, 241, 20))
+_PORTABLE_SIZES = (*range(1, 10), *range(10, 120, 5), *range(120, 161, 20))
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ class Trainer:
             final,
             predictors=final.predictors | {PORTABLE: portable},
             metrics=to_json(metrics),
-            details=final.details | {"portable_scores": self._portable_scores(portable, test), "held_out": SPLITS[way]},
+            details=final.details | self.portable_scores(trial, test) | {"held_out": SPLITS[way]},
         )
         notes = size_notes(self.recipe, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
         if not self.data.has_order:
@@ -130,11 +136,7 @@ class Trainer:
         random, seed = generator(self.recipe.seed, SAMPLING), task_seed(self.recipe.seed, FIT)
         jobs = {CONTEXT: (self.data.samples(rows, True, random), parameters)} if self.data.has_order else {}
         alone = self.data.samples(rows, False, random)
-        # Without context the classes overlap, and their borders take more and finer trees.
-        finer = (
-            {"iterations": 2 * parameters["iterations"], "border_count": 254} if "border_count" in parameters else {}
-        )
-        jobs[ROW] = alone, parameters | finer
+        jobs[ROW] = alone, parameters | (_ROW_ONLY if "rsm" in parameters else {})
         if portable:
             jobs[PORTABLE] = replace(alone, inputs=measured(self.schema, alone.inputs)), _PORTABLE
         futures = {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
@@ -162,14 +164,14 @@ class Trainer:
             thresholds[name] = float(np.quantile(suspicion, 1 - most, method="higher"))
         return thresholds
 
-    def _portable_scores(self, portable: Predictor, test: Ints) -> list[dict[str, float]]:
+    def portable_scores(self, model: Model, test: Ints) -> dict[str, list[dict[str, float]]]:
         """How the first so many trees do on the test rows. `export` reports these, and picks by size alone."""
         inputs, truth = measured(self.schema, self.data.reports[test]).astype(np.float32), self.data.labels[test]
-        scores = []
+        portable, scores = model.predictors[PORTABLE], []
         stages = portable.learner.native.staged_predict(inputs, "Probability", thread_count=1)
         for trees, probabilities in enumerate(stages, 1):
             if trees in _PORTABLE_SIZES:
                 labels = np.array(portable.known_classes)[decide(probabilities, self.data.honest, None)]
                 score = macro_f1(truth, labels, len(self.data.classes))
                 scores.append({"trees": trees, "accuracy": float(np.mean(labels == truth)), "macro_f1": score})
-        return scores
+        return {"portable_scores": scores}

@@ -29,8 +29,9 @@ def training(result: Training) -> Iterator[str]:
     if result.ignored:
         yield f"Not inputs: {listed(result.ignored)}"
     yield (
-        f"Search: {search.optimizer} made {counted(search.proposals, 'proposal')} in {counted(search.generations + 1, 'generation')}"
-        f"{_ENDINGS.get(search.stopped_by, '')}; {search.distinct:,} distinct fits ({search.cached:,} cached, {search.failed:,} failed)"
+        f"Search: {search.optimizer} made {counted(search.proposals, 'proposal')} "
+        f"in {counted(search.generations + 1, 'generation')}{_ENDINGS.get(search.stopped_by, '')}; "
+        f"{search.distinct:,} distinct fits ({search.cached:,} cached, {search.failed:,} failed)"
     )
     yield from (f"  {error}" for error in search.errors)
     yield "Best: " + ", ".join(f"{name}={value}" for name, value in search.parameters.items() if name != "model")
@@ -42,8 +43,9 @@ def training(result: Training) -> Iterator[str]:
 
 def _metrics(metrics: Any) -> Iterator[str]:
     if not hasattr(metrics, "confusion"):
-        yield f"  RMSE {metrics.rmse:.4g}, MAE {metrics.mae:.4g}, R2 {metrics.r2:.6f}, R {metrics.r:.6f}, bias {metrics.bias:.3g}"
-        yield f"  The intervals hold {metrics.interval_coverage:.1%} of the rows; {metrics.unsupported:,} lie outside the support."
+        yield f"  RMSE {metrics.rmse:.4g}, MAE {metrics.mae:.4g}, bias {metrics.bias:.3g}"
+        yield f"  R2 {metrics.r2:.6f}, R {metrics.r:.6f}"
+        yield f"  Within their intervals: {metrics.interval_coverage:.1%}. Unsupported: {metrics.unsupported:,}."
         return
     yield (
         f"  Accuracy {metrics.accuracy:.3%}, error {metrics.error:.3%}, macro-F1 {metrics.macro_f1:.4f}, "
@@ -65,7 +67,7 @@ def _metrics(metrics: Any) -> Iterator[str]:
             for name, each in groups.items()
         ]
         yield from columns(("", "rows", "error", "attacks flagged", "honest heads flagged"), rows)
-        yield f"  {counted(metrics.honest_heads, 'honest head')}; {counted(metrics.judged_alone, 'row')} judged without a round."
+        yield f"  Honest heads: {metrics.honest_heads:,}. Rows judged without their round: {metrics.judged_alone:,}."
 
 
 def _percent(share: float) -> str:
@@ -77,7 +79,7 @@ def prediction(result: Prediction) -> Iterator[str]:
     if result.labels:
         yield from columns(("prediction", "rows"), result.labels.items())
     if result.judged_alone:
-        yield f"{counted(result.judged_alone, 'row')} had no round to rebuild, and went to the row-only model (see `judged_by`)."
+        yield f"{counted(result.judged_alone, 'row')} had no round, and went to the row-only model (see `judged_by`)."
     if result.unfamiliar:
         yield f"{counted(result.unfamiliar, 'row')} had a value outside what training saw (see `unfamiliar`)."
     if guessed := result.unsupported - result.unanswered:
@@ -100,7 +102,7 @@ def evaluation(result: Evaluation) -> Iterator[str]:
 
 
 def comparison(result: Comparison) -> Iterator[str]:
-    yield f"Held-out {result.metric} over {result.splits} splits; p is from a corrected paired t-test against the leader."
+    yield f"Held-out {result.metric} over {result.splits} splits; p is from a paired t-test against the leader."
     rows = [
         (
             row.model,
@@ -148,5 +150,5 @@ def demo(result: Demo) -> Iterator[str]:
     yield "3. Learn a fast predictor from exact simulations"
     yield f"   {result.predictor.family}: RMSE {predictor.rmse:.2f} barriers on {predictor.rows} held-out settings"
     yield "4. Catch attacks in simulated networks that the detector never saw"
-    yield f"   {unseen.attacks_flagged:.1%} of attack reports flagged; false alarms on {unseen.false_alarms:.1%} of honest heads"
+    yield f"   Flagged: {unseen.attacks_flagged:.1%} of attacks, and {unseen.false_alarms:.1%} of honest cluster heads"
     yield f"The tables, pictures and models are in {result.output}"

@@ -117,7 +117,8 @@ def _unpack(source: PathLike, archive: zipfile.ZipFile) -> Model:
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] > FORMAT:
         raise MotewatchError(
-            f"{source} comes from a newer Motewatch (format {manifest['format']}; this one reads {FORMAT}). Upgrade to open it."
+            f"{source} comes from a newer Motewatch (format {manifest['format']}; this one reads {FORMAT}). "
+            "Upgrade to open it."
         )
     checksums = json.loads(archive.read(_CHECKSUMS))
 

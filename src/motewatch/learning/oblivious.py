@@ -1,4 +1,4 @@
-"""A CatBoost model as plain arrays. Each tree asks one question a level, and the answer at level d is bit d of its leaf."""
+"""A CatBoost model as plain arrays. A tree asks one question a level; the answer at level d is bit d of the leaf."""
 
 import json
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ _LEAST_REACH = 0.75
 
 @dataclass(frozen=True)
 class Interval:
-    """Conformal, from errors on rows that the fit had not seen. Its half-width is size x (|prediction| + base) ^ power."""
+    """Conformal, from errors on unseen rows. Its half-width is size x (|prediction| + base) ^ power."""
 
     coverage: float
     size: float

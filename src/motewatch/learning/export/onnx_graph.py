@@ -12,7 +12,7 @@ _OPSET = 17
 
 
 def onnx_bytes(model: Model) -> bytes:
-    """`inputs` is float32, rows by columns. Out come `prediction`; or `label`, a class's number, and `probabilities`."""
+    """`inputs` is float32, rows by columns. Out come `prediction`; or `label` (a number) and `probabilities`."""
     predictor, classes = model.predictors[MAIN], model.schema.classes
     assert isinstance(predictor.learner, CatBoost)
     native = load_from_string(predictor.learner.saved_as("onnx"))
