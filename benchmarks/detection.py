@@ -38,7 +38,7 @@ def _job():
 
 def _trial(seed, split_of):
     """The default search and fit on one split, without the refit: the trainer, its model, and the test rows."""
-    with engine_for(_job(), None, None, False, silent) as engine:
+    with engine_for(_job().cells, None, None, False, silent) as engine:
         trainer = _job().trainer(Recipe("catboost", Lyrebird(), seed=seed), Options(0.2), engine)
         (learn, test), way = split_of(trainer)
         return trainer, trainer.fit(learn, *trainer.tune(learn, way), portable=way == "random"), learn, test

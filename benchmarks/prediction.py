@@ -14,24 +14,18 @@ from sklearn.model_selection import cross_val_score
 
 import motewatch
 from benchmarks.measure import DATA, SEEDS, Figure, run, seconds
-from motewatch import Integer, Real
+from motewatch import Integer
 from motewatch.api.jobs import read_job
 from motewatch.core.seeds import generator
 from motewatch.core.tables import read_table
 from motewatch.learning.samples import random_folds
 from motewatch.learning.selection import FOLDS
 from motewatch.learning.training import test_split
+from motewatch.studies.papers import PAPER_SWARM, table_5_space
 
 LT_FS_ID, FF_ANN_ID = DATA / "lt-fs-id.csv", DATA / "ff-ann-id.xlsx"
 
-PAPER_SPACE = {
-    "depth": Integer(1, 15),
-    "learning_rate": Real(0.01, 0.1),
-    "iterations": Integer(10, 400),
-    "random_strength": Real(0, 0.2),
-    "l2_leaf_reg": Real(1, 10),
-}
-PAPER_SWARM = "pso:particles=20,inertia=0.9,cognitive=0.5,social=0.3"
+PAPER_SPACE = {name: dimension for name, dimension in table_5_space("CatBoost").items() if name != "target"}
 
 
 def published_tables(folder):
@@ -40,7 +34,7 @@ def published_tables(folder):
         results = [motewatch.train(table, target=target, seed=seed, cache=False).metrics for seed in range(30)]
         errors = [each.rmse for each in results]
         note = (
-            f"{min(errors):.2f} to {max(errors):.2f}; intervals hold {mean(each.interval_coverage for each in results):.1%}; "
+            f"{min(errors):.2f} to {max(errors):.2f}; covered {mean(each.interval_coverage for each in results):.1%}; "
             f"{sum(each.unsupported for each in results)} rows unsupported"
         )
         yield Figure(f"{table.name} {target or ''}", median(errors), at_most=limit, note=note)

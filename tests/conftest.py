@@ -8,6 +8,8 @@ from pathlib import Path
 import oracles
 import pytest
 
+import motewatch
+
 
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path_factory, monkeypatch):
@@ -76,3 +78,22 @@ def cluster(tmp_path):
         for process in processes:
             process.kill()
             process.wait()
+
+
+@pytest.fixture(scope="session")
+def telemetry():
+    """Simulated networks that the `detector` has not seen."""
+    return motewatch.traffic(runs=6, rounds=10, seed=1).table
+
+
+@pytest.fixture(scope="session")
+def detector(tmp_path_factory):
+    path = tmp_path_factory.mktemp("detector") / "detector.mw"
+    space = {
+        "iterations": motewatch.Integer(50, 70),
+        "depth": motewatch.Choice([4]),
+        "learning_rate": motewatch.Real(0.3, 0.5),
+    }
+    return motewatch.train(
+        motewatch.traffic(runs=18, rounds=8, nodes=60).table, path, space=space, budget=2, jobs=1, cache=False
+    )

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from motewatch.api.networks import traffic as traffic, watch as watch
     from motewatch.api.prediction import evaluate as evaluate, predict as predict
     from motewatch.api.random_fields import plan as plan, simulate as simulate, sweep as sweep
+    from motewatch.api.research import explain as explain, reproduce as reproduce
     from motewatch.api.training import compare as compare, train as train
     from motewatch.learning.model import load_model as load_model
     from motewatch.tuning.samplers import LyrebirdSampler as LyrebirdSampler, PSOSampler as PSOSampler
@@ -28,6 +29,7 @@ _HOMES = {
     "api.networks": ("traffic", "watch"),
     "api.prediction": ("evaluate", "predict"),
     "api.random_fields": ("plan", "simulate", "sweep"),
+    "api.research": ("explain", "reproduce"),
     "api.training": ("compare", "train"),
     "learning.model": ("load_model",),
     "tuning.samplers": ("LyrebirdSampler", "PSOSampler"),

@@ -1,15 +1,10 @@
 import math
-import signal
-import sqlite3
-import subprocess
-import sys
-import time
-from contextlib import closing, suppress
 
 import numpy as np
 import pytest
 import shapely
 from oracles import rectangle_barriers
+from processes import kill_once_cached
 from scipy import stats
 
 import motewatch
@@ -180,14 +175,7 @@ def test_sweep_designs():
 
 def test_a_killed_sweep_resumes_with_the_same_table(tmp_path):
     cache = tmp_path / "cache.sqlite"
-    line = f"-m motewatch sweep -o {tmp_path / 'out.csv'} --rows 100 --trials 400 --jobs 1 --cache {cache}"
-    with subprocess.Popen([sys.executable, *line.split()]) as process:
-        done = 0
-        while done < 3 and process.poll() is None:
-            time.sleep(0.01)
-            with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{cache}?mode=ro", uri=True)) as connection:
-                done = connection.execute("SELECT count(*) FROM results").fetchone()[0]
-        process.send_signal(signal.SIGKILL)
+    kill_once_cached(cache, f"sweep -o {tmp_path / 'out.csv'} --rows 100 --trials 400")
     assert not (tmp_path / "out.csv").exists()
     resumed = motewatch.sweep(rows=100, trials=400, cache=cache)
     assert 3 <= resumed.resumed < 100

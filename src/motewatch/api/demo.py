@@ -8,17 +8,20 @@ import polars as pl
 
 from motewatch.api.layouts import audit
 from motewatch.api.networks import traffic
-from motewatch.api.prediction import Evaluation, evaluate
+from motewatch.api.prediction import Evaluation, answer_table
 from motewatch.api.random_fields import plan, sweep
 from motewatch.api.training import Training, train
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike, check_output, write_text
 from motewatch.core.progress import OnProgress, silent
 from motewatch.core.seeds import generator
-from motewatch.core.tables import write_table
+from motewatch.core.tables import read_table, write_table
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.planning import Plan
 from motewatch.coverage.published import formula_grid
+from motewatch.report import sections
+from motewatch.report.coverage import draw_audit, draw_plan
+from motewatch.report.document import Destination, Heading, Picture
 
 _FIELD, _RANGE, _BARRIERS = (400, 80), 20, 3
 _MARK = ".motewatch-demo"
@@ -32,6 +35,7 @@ class Demo:
     detector: Training
     unseen_network: Evaluation
     output: Path
+    report: Path
 
 
 def demo(
@@ -43,12 +47,10 @@ def demo(
         raise MotewatchError(f"{folder} already holds other files, which the demo might replace. Name a new folder.")
     write_text(folder / _MARK, "`motewatch demo` may replace the files in this folder.\n")
 
-    planned = plan(
-        _FIELD, range=_RANGE, barriers=_BARRIERS, picture=folder / "plan.png", seed=seed, jobs=jobs, progress=progress
-    )
+    planned = plan(_FIELD, range=_RANGE, barriers=_BARRIERS, seed=seed, jobs=jobs, progress=progress)
     x, y = generator(seed).uniform(0, _FIELD, (planned.sensors, 2)).round(2).T
     write_table(pl.DataFrame({"id": np.arange(planned.sensors) + 1, "x": x, "y": y}), folder / "layout.csv")
-    audited = audit(folder / "layout.csv", _FIELD, range=_RANGE, output=folder / "audit.png")
+    audited = audit(folder / "layout.csv", _FIELD, range=_RANGE)
 
     write_table(pl.DataFrame(formula_grid()), folder / "formula-grid.csv")
     sweep(
@@ -70,6 +72,25 @@ def demo(
     detector = train(
         folder / "traffic.csv", folder / "detector.mw", budget=4, seed=seed, jobs=jobs, cache=False, progress=progress
     )
-    return Demo(
-        planned, audited, predictor, detector, evaluate(detector.model, folder / "new-traffic.csv", jobs=jobs), folder
-    )
+    unseen, answers = answer_table(detector.model, read_table(folder / "new-traffic.csv"), None, 1)
+
+    answer = [
+        f"{planned.sensors} scattered sensors give {_BARRIERS} barriers on a {planned.region} m field, "
+        f"with probability {planned.probability:.3f}.",
+        f"One such field has exactly {audited.barriers}.",
+        f"A predictor of the mean count has {sections.headline(predictor.metrics)} that it never saw.",
+        f"A detector has {sections.headline(unseen.metrics)} from networks that it never saw.",
+    ]
+    blocks = [
+        Heading("Plan a perimeter"),
+        Picture("The plan", draw_plan(planned), f"Each sensor sees {_RANGE} m."),
+        Heading("Audit it"),
+        Picture("The proof", draw_audit(audited), "As many chains as there are sensors that see the weakest crossing."),
+        Heading("Learn a predictor"),
+        *sections.performance(predictor.metrics, predictor.answers, "barriers", "Predictor: "),
+        Heading("Catch an attack"),
+        *sections.performance(unseen.metrics, answers, "", "Detector: "),
+    ]
+    made = sections.provenance(seed, f"sweep: {predictor.model.data.sha256}; traffic: {detector.model.data.sha256}")
+    report = Destination.check(folder).write("Motewatch, on generated data", answer, blocks, made)
+    return Demo(planned, audited, predictor, detector, unseen, folder, report)

@@ -22,6 +22,7 @@ from motewatch.coverage.published import NOTICE, resemble_published_labels
 from motewatch.learning import training
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
+from motewatch.learning.model import DataMark
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import (
@@ -59,6 +60,8 @@ class Job(Protocol):
     cells: int
 
     def train(self, recipe: Recipe, options: Options, engine: Engine) -> Trained: ...
+
+    def data_hash(self) -> str: ...
 
     def trial(self, recipe: Recipe, options: Options, engine: Engine) -> Outcome:
         """Tune and test on one split, with no refit."""
@@ -106,6 +109,9 @@ class PlainJob:
         clock.append(time.perf_counter())
         return Outcome(headline_score(test, outputs), *np.diff(clock).tolist())
 
+    def data_hash(self) -> str:
+        return DataMark.of(self.samples.inputs).sha256
+
     def _check_inputs(self, recipe: Recipe) -> None:
         check_inputs(recipe.model, self.table, self.schema, self.samples.inputs)
 
@@ -127,14 +133,14 @@ class PlainJob:
 
 @contextmanager
 def engine_for(
-    job: Job, jobs: int | None, cluster: str | None, cache: PathLike | bool, progress: OnProgress
+    cells: int, jobs: int | None, cluster: str | None, cache: PathLike | bool, progress: OnProgress
 ) -> Iterator[Engine]:
     # Each fit sets these two for itself, but threads would undo them in the wrong order.
     with (
         one_thread(),
         warnings.catch_warnings(action="ignore"),
         open_cache(cache) as store,
-        workers(jobs, cluster, processes=job.cells <= _MOST_CELLS_FOR_PROCESSES) as executor,
+        workers(jobs, cluster, processes=cells <= _MOST_CELLS_FOR_PROCESSES) as executor,
     ):
         try:
             yield Engine(executor, store, progress)

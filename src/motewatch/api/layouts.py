@@ -27,7 +27,7 @@ from motewatch.coverage.scenario import MAX_SENSORS, check_failure, check_radio
 from motewatch.coverage.schedule import Schedule
 from motewatch.coverage.sensing import SENSING, Sensing
 from motewatch.coverage.trials import Distribution, check_trials, run_trials
-from motewatch.report.figures import check_figure_output
+from motewatch.report.figures import check_figure_output, save_figure
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def audit(
         else:
             from motewatch.report.coverage import draw_audit
 
-            draw_audit(result, path)
+            save_figure(draw_audit(result), path)
     return result
 
 
@@ -131,7 +131,7 @@ def repair(
     if picture is not None:
         from motewatch.report.coverage import draw_audit
 
-        draw_audit(auditing.audit(new, radio), picture, new_from=len(old))
+        save_figure(draw_audit(auditing.audit(new, radio), new_from=len(old)), picture)
     all_within = bool(old.region.contains(*old.discs[:, :2].T).all())
     return Repair(
         added=len(points),
@@ -173,7 +173,7 @@ def schedule(
     if picture is not None:
         from motewatch.report.coverage import draw_schedule
 
-        draw_schedule(result, picture)
+        save_figure(draw_schedule(result), picture)
     return result
 
 

@@ -116,7 +116,7 @@ def watch(
         watcher = Watcher(detector, on_alerts, on_bad_line)
         on_event("Listening")
         # Unbuffered, because Python cannot exit while a thread waits on a buffered standard input.
-        watcher.follow(StreamSource(stream or sys.stdin.buffer.raw), timeout, stop)  # type: ignore[attr-defined]
+        watcher.follow(StreamSource(stream or sys.stdin.buffer.raw), timeout, stop)  # type: ignore[union-attr]
         return watcher.tally
 
     from motewatch.attacks.mqtt import Broker, Connection

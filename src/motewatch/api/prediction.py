@@ -13,7 +13,8 @@ from motewatch.core.tables import Table, TableLike, check_table_output, read_tab
 from motewatch.core.workers import job_count
 from motewatch.learning.model import MAIN, Model, load_model
 from motewatch.learning.samples import Samples
-from motewatch.learning.scoring import Metrics, check_inputs, estimate, score
+from motewatch.learning.schema import find_column
+from motewatch.learning.scoring import Answers, Metrics, check_inputs, estimate, score
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def predict(
     frame = frame.hstack(added)
     if output is not None:
         write_table(frame, output)
-    doubted = np.flatnonzero(added["unsupported"].is_not_null()) if "unsupported" in added else []
+    doubted = added["unsupported"].is_not_null().arg_true().to_list() if "unsupported" in added else []
     counts = dict(added["prediction"].value_counts().iter_rows()) if trained.schema.classes else {}
     return Prediction(
         rows=len(source),
@@ -86,9 +87,10 @@ def evaluate(
     model: Model | PathLike, table: TableLike, *, target: str | None = None, jobs: int | None = None
 ) -> Evaluation:
     """Score a model on every row of a labelled table."""
-    from motewatch.learning.schema import find_column
+    return answer_table(load_model(model), read_table(table), target, job_count(jobs))[0]
 
-    trained, source, threads = load_model(model), read_table(table), job_count(jobs)
+
+def answer_table(trained: Model, source: Table, target: str | None, threads: int) -> tuple[Evaluation, Answers]:
     truth, classes = trained.schema.targets(source, target and find_column(source, target))
     metrics: Metrics
     if trained.kind == "detector":
@@ -99,15 +101,16 @@ def evaluate(
         verdicts, context = detector.judge_file(trained, reports, threads)
         sizes, inputs = detector.round_sizes(reports, context), detector.measured(trained.schema, reports)
         metrics = detector.detection_metrics(truth, classes, detector.honest_class(trained), verdicts, reports, sizes)
+        answers = Answers(truth, verdicts.probabilities)
     else:
         inputs = trained.schema.matrix(source, allow_missing=bool(classes))
-        metrics = score(trained, Samples(inputs, truth, len(classes)), classes, threads)
+        metrics, answers = score(trained, Samples(inputs, truth, len(classes)), classes, threads)
     seen, is_same = trained.data.share_seen(inputs), trained.data.matches(inputs)
     warning = None
     if is_same or seen >= 0.5:
         what = "This is the training table" if is_same else f"About {seen:.0%} of these rows were in the training table"
         warning = f"{what}, so these figures flatter the model. `train` reported the figures for held-out rows."
-    return Evaluation(metrics, is_same, seen, warning, trained.notice)
+    return Evaluation(metrics, is_same, seen, warning, trained.notice), answers
 
 
 def _numbers(model: Model, table: Table, extrapolate: bool, threads: int) -> dict[str, pl.Series]:
@@ -142,7 +145,7 @@ def _labels(model: Model, table: Table, threads: int) -> dict[str, pl.Series]:
         inputs = model.schema.matrix(table)
         probabilities = model.predictors[MAIN].predict(inputs, threads)
         labels, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        unfamiliar = model.ranges.outside(inputs).any(axis=1)
+        unfamiliar = model.ranges.unfamiliar(inputs)
     names = pl.Series(model.schema.classes).gather(labels)
     return {
         "prediction": names,

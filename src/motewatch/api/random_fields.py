@@ -74,7 +74,7 @@ def plan(
 ) -> "Plan":
     """The fewest sensors of a given range, or the shortest range for given sensors. `picture` gets the curve."""
     from motewatch.coverage import planning
-    from motewatch.report.figures import check_figure_output
+    from motewatch.report.figures import check_figure_output, save_figure
 
     if (range is None) == (sensors is None):
         raise MotewatchError("Give either --range, to find the sensors, or --sensors, to find the range.")
@@ -98,7 +98,7 @@ def plan(
     if picture is not None:
         from motewatch.report.coverage import draw_plan
 
-        draw_plan(result, picture)
+        save_figure(draw_plan(result), picture)
     return result
 
 

@@ -14,8 +14,9 @@ from motewatch.core.tables import TableLike, check_table_output, read_table, wri
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Standing, standings
 from motewatch.learning.model import Model, save_model
-from motewatch.learning.scoring import Metrics
+from motewatch.learning.scoring import Answers, Metrics
 from motewatch.learning.selection import AUTO, Recipe, model_name
+from motewatch.report.document import Destination, Heading
 from motewatch.tuning.optimizers import Optimizer, parse_optimizer
 from motewatch.tuning.search import Search
 from motewatch.tuning.space import Dimension
@@ -37,6 +38,7 @@ class Training:
     seed: int
     output: Path | None
     model: Model = field(repr=False, compare=False, metadata=PYTHON_ONLY)
+    answers: Answers = field(repr=False, compare=False, metadata=PYTHON_ONLY)  # on the held-out rows
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def train(
     max_false_alarms: float | None = None,
     fitness_weights: Sequence[float] = (1, 1, 1, 1),
     stop_f1: float | None = None,
+    report: PathLike | None = None,
+    figures: str = "svg",
     seed: int = 0,
     jobs: int | None = None,
     cluster: str | None = None,
@@ -75,6 +79,7 @@ def train(
     """Tune on some rows, report on the others, then refit on all of them and save."""
     if output is not None:
         check_output(output, table)
+    destination = None if report is None else Destination.check(report, figures)
     if cluster is not None:
         require_extra("cluster")
     check_number("coverage", coverage, 0.5, 0.999)
@@ -85,11 +90,11 @@ def train(
     chosen = parse_optimizer(optimizer or _default_optimizer(name, job))
     recipe = Recipe(name, chosen, budget, time, folds, seed, space, tuple(fitness_weights), stop_f1)
     options = Options(_test_share(test_size, job), coverage, split, max_false_alarms)
-    with engine_for(job, jobs, cluster, cache, progress) as engine:
+    with engine_for(job.cells, jobs, cluster, cache, progress) as engine:
         trained = job.train(recipe, options, engine)
     if output is not None:
         save_model(trained.model, output)
-    return Training(
+    result = Training(
         kind=trained.model.kind,
         family=trained.search.parameters["model"],
         target=job.schema.target,
@@ -104,7 +109,11 @@ def train(
         seed=seed,
         output=None if output is None else Path(output),
         model=trained.model,
+        answers=trained.answers,
     )
+    if destination is not None:
+        _report_training(result, destination)
+    return result
 
 
 def compare(
@@ -120,6 +129,8 @@ def compare(
     folds: int = 5,
     test_size: float | None = None,
     output: PathLike | None = None,
+    report: PathLike | None = None,
+    figures: str = "svg",
     seed: int = 0,
     jobs: int | None = None,
     cluster: str | None = None,
@@ -131,6 +142,7 @@ def compare(
 
     if output is not None:
         check_table_output(output, table)
+    destination = None if report is None else Destination.check(report, figures)
     check_count("splits", splits, 2, 1000)
     job = read_job(read_table(table), target, task, ignore)
     usual = ["catboost", "lightgbm", "xgboost", "random-forest", "decision-tree"]
@@ -139,7 +151,7 @@ def compare(
     recipes = {(name, way): Recipe(name, parse_optimizer(way), budget, folds=folds, seed=seed) for name, way in pairs}
     options = Options(_test_share(test_size, job))
     outcomes = {pair: [] for pair in recipes}  # type: ignore[var-annotated]
-    with engine_for(job, jobs, cluster, cache, silent) as engine:
+    with engine_for(job.cells, jobs, cluster, cache, silent) as engine:
         for done, (pair, number) in enumerate(product(recipes, range(splits))):
             progress(Progress("Comparing", done, len(recipes) * splits, " with ".join(pair)))
             outcomes[pair].append(job.trial(replace(recipes[pair], seed=seed + number), options, engine))
@@ -147,7 +159,35 @@ def compare(
     ranked = standings(dict(outcomes), is_classifier, options.test_share)
     if output is not None:
         write_table(pl.DataFrame([vars(row) for row in ranked]).drop("scores"), output)
+    if destination is not None:
+        from motewatch.report import sections
+
+        metric, leader = "Macro-F1" if is_classifier else "RMSE", ranked[0]
+        answer = (
+            f"{leader.model} with {leader.optimizer} leads: {metric} {leader.mean:.4g}, the mean over {splits} splits."
+        )
+        made = sections.provenance(seed, job.data_hash())
+        destination.write(f"Models of {job.schema.target}", [answer], sections.ranking(ranked, metric), made)
     return Comparison("macro_f1" if is_classifier else "rmse", splits, ranked, seed)
+
+
+def _report_training(result: Training, destination: Destination) -> None:
+    from motewatch.report import sections
+
+    answer = f"{result.family} has {sections.headline(result.metrics)} that were held out ({result.held_out})."
+    blocks = [
+        Heading("On the held-out rows"),
+        *sections.performance(result.metrics, result.answers, result.target),
+        Heading("Tuning"),
+        *sections.tuning(result.search),
+    ]
+    notes = filter(None, (*result.notes, result.notice))
+    destination.write(
+        f"A {result.kind} for {result.target}",
+        [answer, *notes],
+        blocks,
+        sections.provenance(result.seed, result.model.data.sha256),
+    )
 
 
 def _default_optimizer(model: str, job: Job) -> str:

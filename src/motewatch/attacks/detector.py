@@ -58,7 +58,7 @@ def honest_class(model: Model) -> int:
 def decide(probabilities: Floats, honest: int, threshold: float | None) -> Ints:
     """The likeliest class; or, given a threshold, the likeliest attack wherever any attack is likelier than that."""
     if threshold is None:
-        return probabilities.argmax(axis=1)
+        return np.asarray(probabilities.argmax(axis=1))
     attacks = np.where(np.arange(probabilities.shape[1]) == honest, -1, probabilities)
     return np.where(1 - probabilities[:, honest] > threshold, attacks.argmax(axis=1), honest)
 
@@ -73,7 +73,7 @@ def judge(model: Model, reports: Floats, features: Array, rebuilt: Flags, thread
         if len(inputs):
             probabilities[rows] = outputs = model.predictors[name].predict(inputs, threads)
             labels[rows] = decide(outputs, honest_class(model), model.details["thresholds"].get(name))
-    return Verdicts(labels, probabilities, rebuilt, model.ranges.outside(measured(model.schema, reports)).any(axis=1))
+    return Verdicts(labels, probabilities, rebuilt, model.ranges.unfamiliar(measured(model.schema, reports)))
 
 
 def judge_file(model: Model, reports: Floats, threads: int) -> tuple[Verdicts, Context]:

@@ -22,7 +22,7 @@ class Evidence:
         if self._forest is not None:
             scores = np.zeros((*self._forest.weights.shape, predictor.classes))
             scores[:, :, predictor.known_classes] = self._forest.class_scores()
-            self._gains = _gains(scores - scores[:, :, [honest]], self._forest.weights)
+            self._gains = self._forest.steps(scores - scores[:, :, [honest]])[0]
 
     def strongest(self, features: Array, labels: Ints) -> Ints:
         """For each row, the columns that count most towards its label. One that has no value is no evidence."""
@@ -38,25 +38,13 @@ class Evidence:
         return self._predictor.predict(withheld)[np.arange(len(labels)), labels]
 
 
-def _gains(scores: Floats, weights: Floats) -> Floats:
-    """By class, tree and node: the expected score there, less its parent's. Node n's children are 2n and 2n + 1."""
-    means, mass = scores.transpose(2, 0, 1), weights + 1e-9
-    gains = np.zeros((*means.shape[:2], 2 * means.shape[2]))
-    while (width := means.shape[2]) > 1:
-        above = mass[:, ::2] + mass[:, 1::2]
-        parents = (means[:, :, ::2] * mass[:, ::2] + means[:, :, 1::2] * mass[:, 1::2]) / above
-        gains[:, :, width : 2 * width] = means - np.repeat(parents, 2, axis=2)
-        means, mass = parents, above
-    return gains
-
-
 @compiled
 def _credit(features: Array, labels: Ints, columns: Ints, borders: Array, gains: Floats) -> Floats:
     credit = np.zeros(features.shape)
     for tree in range(len(columns)):
         for row in range(len(features)):
             node = 1
-            for level in range(columns.shape[1] - 1, -1, -1):
+            for level in range(columns.shape[1]):
                 column = columns[tree, level]
                 node = 2 * node + (features[row, column] > borders[tree, level])
                 credit[row, column] += gains[labels[row], tree, node]

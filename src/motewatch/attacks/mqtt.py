@@ -137,7 +137,7 @@ class Connection:
 
     def _received(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
         if message.topic != self._broker.alerts_topic:  # a wildcard may match our own alerts
-            payload = message.payload
+            payload = bytes(message.payload)
             if payload.startswith((b"{\n", b"{\r\n")):  # one indented object
                 payload = payload.replace(b"\n", b" ")
             self._bytes_in = len(payload) + (0 if self.inbox.empty() else self._bytes_in)

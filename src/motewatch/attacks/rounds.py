@@ -170,7 +170,8 @@ class Tracker:
         changes = np.flatnonzero((np.diff(reports[:, ROUND]) != 0) | (np.diff(reports[:, NETWORK]) != 0)) + 1
         for first, last in pairwise([0, *changes.tolist(), len(reports)] if len(reports) else []):
             key = reports[first, NETWORK]
-            network = self._networks[key] = self._networks.pop(key, None) or _Network(self._run_numbers)
+            network = self._networks.pop(key) if key in self._networks else _Network(self._run_numbers)
+            self._networks[key] = network
             network.heard_at = now
             network.add(reports[first:last], ready)
         for key in np.unique(reports[:, NETWORK]):

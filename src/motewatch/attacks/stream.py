@@ -118,9 +118,10 @@ class Watcher:
             try:
                 self.feed(b"".join(parts), now)
             except BaseException:
-                self._judge(self._tracker.close())
+                self.finish()
                 raise
-            self._judge(self._tracker.close() if ending else self._tracker.close(now - timeout))
+            self._judge(self._tracker.close(now - timeout))
+        self.finish()
         if isinstance(ending, Exception):
             raise ending
 
@@ -131,6 +132,9 @@ class Watcher:
             self._names = pl.concat([self._names, reports.names], rechunk=True)
             self._tickets = np.append(self._tickets, reports.values[:, TICKET])
             self._judge(self._tracker.add(reports.values, now))
+
+    def finish(self) -> None:
+        self._judge(self._tracker.close())
 
     def _judge(self, ready: Ready) -> None:
         if not ready.in_rounds and not ready.alone:

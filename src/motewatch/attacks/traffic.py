@@ -50,7 +50,7 @@ class _Run:
         side = 10 * math.sqrt(network.nodes)
         self.positions = random.uniform(0, side, (network.nodes, 2))
         self.to_base = np.hypot(*(self.positions - (side / 2, side + 75)).T)
-        self.battery = np.full(network.nodes, network.energy)
+        self.battery = np.full(network.nodes, network.energy, float)
         self.has_served = np.zeros(network.nodes, bool)
         self.attack = np.zeros(network.nodes, np.int64)
         if network.attacks:

@@ -10,6 +10,7 @@ from motewatch.attacks.detector import (
     PORTABLE,
     ROW,
     DetectionMetrics,
+    Verdicts,
     decide,
     detection_metrics,
     judge,
@@ -28,6 +29,7 @@ from motewatch.learning.model import DataMark, Model
 from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split
 from motewatch.learning.schema import Schema
+from motewatch.learning.scoring import Answers
 from motewatch.learning.selection import FIT, FOLDS, SAMPLING, TEST_SPLIT, Recipe, library_versions, tune
 from motewatch.learning.training import Trained, size_notes
 from motewatch.learning.trust import Ranges
@@ -89,7 +91,8 @@ class Trainer:
         notes = size_notes(self.recipe, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
         if not self.data.has_order:
             notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
-        return Trained(model, metrics, search, SPLITS[way], notes)
+        answers = Answers(self.data.labels[test], self.verdicts(trial, test).probabilities)
+        return Trained(model, metrics, answers, search, SPLITS[way], notes)
 
     def test_split(self, share: float, way: str | None) -> tuple[Split, str]:
         return self.data.split(np.arange(len(self.data.labels)), share, generator(self.recipe.seed, TEST_SPLIT), way)
@@ -115,11 +118,13 @@ class Trainer:
             details={"honest": self.data.honest, "thresholds": thresholds},
         )
 
+    def verdicts(self, model: Model, rows: Ints) -> Verdicts:
+        rebuilt = self.data.context.rebuilt[rows]
+        return judge(model, self.data.reports[rows], self.data.context.features[rows[rebuilt]], rebuilt, 1)
+
     def score(self, model: Model, rows: Ints) -> DetectionMetrics:
-        data, context = self.data, self.data.context
-        rebuilt = context.rebuilt[rows]
-        verdicts = judge(model, data.reports[rows], context.features[rows[rebuilt]], rebuilt, 1)
-        sizes = round_sizes(data.reports, context)[rows]
+        data, verdicts = self.data, self.verdicts(model, rows)
+        sizes = round_sizes(data.reports, data.context)[rows]
         return detection_metrics(data.labels[rows], data.classes, data.honest, verdicts, data.reports[rows], sizes)
 
     def _search(self, inner: Split) -> Search:
@@ -140,7 +145,7 @@ class Trainer:
         if portable:
             jobs[PORTABLE] = replace(alone, inputs=measured(self.schema, alone.inputs)), _PORTABLE
         futures = {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
-        predictors = {}
+        predictors: dict[str, Predictor] = {}
         for name, future in futures.items():
             self.engine.progress(Progress(f"Fitting on {len(rows):,} rows", len(predictors), len(futures)))
             predictors[name] = future.result()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import motewatch
-from motewatch.cli import barriers, detection, models
+from motewatch.cli import barriers, detection, models, research
 
 app = typer.Typer(
     help="Intrusion detection for wireless sensor networks. Lengths are in metres.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (*barriers.COMMANDS, *models.COMMANDS, *detection.COMMANDS):
+for command in (*barriers.COMMANDS, *models.COMMANDS, *research.COMMANDS, *detection.COMMANDS):
     app.command()(command)
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from motewatch.core.progress import OnProgress, Progress
-from motewatch.core.results import to_json
+from motewatch.core.results import short_number, to_json
 
 Result = TypeVar("Result")
 
@@ -27,7 +27,7 @@ def show(result: Result, as_json: bool, describe: Callable[[Result], Iterable[st
 def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """A table, with numbers to the right."""
     values = list(rows)
-    cells = [list(header), *([_cell(value) for value in row] for row in values)]
+    cells = [list(header), *([short_number(value) for value in row] for row in values)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     aligns = [str.ljust if isinstance(value, str) else str.rjust for value in (values[0] if values else header)]
     for row in cells:
@@ -42,12 +42,6 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "-" if value != value else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 @contextmanager

@@ -151,4 +151,4 @@ def demo(result: Demo) -> Iterator[str]:
     yield f"   {result.predictor.family}: RMSE {predictor.rmse:.2f} barriers on {predictor.rows} held-out settings"
     yield "4. Catch attacks in simulated networks that the detector never saw"
     yield f"   Flagged: {unseen.attacks_flagged:.1%} of attacks, and {unseen.false_alarms:.1%} of honest cluster heads"
-    yield f"The tables, pictures and models are in {result.output}"
+    yield f"Open {result.report}; the tables and models are beside it."

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 import motewatch
 from motewatch.cli import model_text as text
@@ -13,18 +13,20 @@ from motewatch.cli.options import (
     AsJson,
     CacheFile,
     Cluster,
+    Figures,
     Jobs,
     ModelFile,
     NoCache,
     OutputTable,
     Seed,
+    Table,
     cache_choice,
     split_names,
 )
 
 UNSUPPORTED_STATUS = 3
 
-Table = Annotated[Path, Argument(help="A CSV, TSV, gzip, zip, Parquet, xlsx or JSON Lines file.")]
+Report = Annotated[Path | None, Option(help="A folder for an HTML report.")]
 Target = Annotated[str | None, Option(help="The column to predict; a distinctive word is enough.")]
 Task = Annotated[str | None, Option(help="regression or classification.  [default: from the target]")]
 Ignore = Annotated[list[str] | None, Option(help="A column that is not an input. May be repeated.")]
@@ -51,6 +53,8 @@ def train(
         tuple[float, float, float, float], Option(help="Of accuracy, precision, recall and false positive rate.")
     ] = (1, 1, 1, 1),
     stop_f1: Annotated[float | None, Option(help="Stop the search once it reaches this macro-F1.")] = None,
+    report: Report = None,
+    figures: Figures = "svg",
     seed: Seed = 0,
     jobs: Jobs = None,
     cluster: Cluster = None,
@@ -77,6 +81,8 @@ def train(
             max_false_alarms=max_false_alarms,
             fitness_weights=fitness_weights,
             stop_f1=stop_f1,
+            report=report,
+            figures=figures,
             seed=seed,
             jobs=jobs,
             cluster=cluster,
@@ -119,6 +125,8 @@ def compare(
     ignore: Ignore = None,
     folds: Folds = 5,
     test_size: TestSize = None,
+    report: Report = None,
+    figures: Figures = "svg",
     seed: Seed = 0,
     jobs: Jobs = None,
     cluster: Cluster = None,
@@ -140,6 +148,8 @@ def compare(
             ignore=ignore or (),
             folds=folds,
             test_size=test_size,
+            report=report,
+            figures=figures,
             seed=seed,
             jobs=jobs,
             cluster=cluster,

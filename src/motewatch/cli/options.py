@@ -12,6 +12,8 @@ Jobs = Annotated[int | None, Option("--jobs", "-j", help="Cores to use.  [defaul
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 CacheFile = Annotated[Path | None, Option("--cache", help="Where finished work is kept, for resuming.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither use nor keep finished work.")]
+Table = Annotated[Path, Argument(help="A CSV, TSV, gzip, zip, Parquet, xlsx or JSON Lines file.")]
+Figures = Annotated[str, Option(help="How a report's figures are also written: svg or pdf.")]
 ModelFile = Annotated[Path, Argument(help="A model file, from `train`.")]
 OutputTable = Annotated[Path, Option("--output", "-o", help="A .csv, .tsv, .parquet, .xlsx or .jsonl file to write.")]
 

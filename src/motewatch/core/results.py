@@ -1,4 +1,4 @@
-"""Results as JSON, the same for every interface."""
+"""Results as JSON and as short text, the same for every interface."""
 
 import dataclasses
 import math
@@ -26,3 +26,11 @@ def to_json(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return to_json(value.tolist())
     return [to_json(item) for item in value]
+
+
+def short_number(value: object) -> str:
+    """A cell for people to read. Scores just under 1 keep the digits that tell them apart."""
+    if isinstance(value, float):
+        digits = 6 if 0.999 < abs(value) < 1 else 4
+        return "-" if math.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.{digits}g}"
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

@@ -140,7 +140,8 @@ def _clearance(steps: Floats, discs: Floats) -> Floats:
         return np.full(len(steps), np.inf)
     owner = _owners(steps.mean(axis=1), discs)
     distance: Floats = shapely.distance(shapely.linestrings(steps), shapely.points(discs[owner, :2]))
-    return distance - discs[owner, 2] * (1 + TOLERANCE / 2)
+    clearance: Floats = distance - discs[owner, 2] * (1 + TOLERANCE / 2)
+    return clearance
 
 
 def _owners(points: Floats, discs: Floats) -> Ints:

@@ -52,7 +52,7 @@ class Projection:
         return np.column_stack(self._proj(*points.T))
 
     def to_degrees(self, points: Floats) -> Floats:
-        return np.column_stack(self._proj(*points.T, inverse=True))
+        return np.column_stack(self._proj(points[:, 0], points[:, 1], inverse=True))
 
 
 def read_features(path: Path) -> list[Feature]:

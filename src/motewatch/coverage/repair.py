@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from motewatch.core.arrays import Floats, Ints
+from motewatch.core.arrays import Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError
 from motewatch.coverage.bridging import IMPOSSIBLE, Costs, add_chain, gap_cost
 from motewatch.coverage.counting import find_chains, follow
@@ -110,7 +110,7 @@ class _Search:
             before[place[chain]] = [SIDE, *place[chain[:-1]]]
         return before, len(chains)
 
-    def _costs(self, discs: Floats, is_candidate: Floats) -> Costs:
+    def _costs(self, discs: Floats, is_candidate: Flags) -> Costs:
         import shapely
 
         region, spacing = self.region, self.spacing

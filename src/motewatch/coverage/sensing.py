@@ -61,7 +61,8 @@ class Elfes:
         check_number("detection", self.detection, 0.01, 0.999999)
 
     def radius(self, nominal: Floats) -> Floats:
-        return np.minimum(nominal, self.certain + (-math.log(self.detection) / self.decay) ** (1 / self.power))
+        radii: Floats = np.minimum(nominal, self.certain + (-math.log(self.detection) / self.decay) ** (1 / self.power))
+        return radii
 
 
 SENSING: dict[str, type[Sensing]] = {"binary": Binary, "shadowing": Shadowing, "elfes": Elfes}

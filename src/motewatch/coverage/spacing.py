@@ -29,12 +29,12 @@ class Spacing(NamedTuple):
     def to_sensor(self, radii: Floats) -> Floats:
         return np.minimum(radii + self.radius, self.radio) - self.margin
 
-    def count(self, line: Floats, first: float, last: float) -> int:
+    def needed(self, line: Floats, first: float, last: float) -> int:
         return sensors_needed(float(walk(line)[-1]), first, last, self.step)
 
     def fill(self, line: Floats, first: float, last: float) -> Floats:
         """The fewest points along a line, the outer ones within `first` and `last` of its ends, evenly slack."""
-        hops = np.cumsum([first, *[self.step] * (self.count(line, first, last) - 1), last])
+        hops = np.cumsum([first, *[self.step] * (self.needed(line, first, last) - 1), last])
         return points_along(line, hops[:-1] * walk(line)[-1] / hops[-1])
 
     def end_reach(self, region: Region) -> float:
@@ -46,7 +46,7 @@ class Spacing(NamedTuple):
         inset = 0 if region.convex else 1e-3  # keeps clear of a bending wall
         lanes = [region.lane(share) for share in np.linspace(inset, 1 - inset, _LANES)] + region.shortcuts()
         reach = self.end_reach(region)
-        costs = np.array([self.count(lane, reach, reach) for lane in lanes])
+        costs = np.array([self.needed(lane, reach, reach) for lane in lanes])
         best = np.flatnonzero(costs == costs.min())
         return int(costs.min()), [lanes[best[int((pick + 0.5) / wanted * len(best))]] for pick in range(wanted)]
 

@@ -54,7 +54,8 @@ class Axis:
     def at(self, shares: Floats) -> Floats:
         if self.is_span:
             return self.values[0] + shares * (self.values[1] - self.values[0])
-        return np.array(self.values)[(shares * len(self.values)).astype(int)]
+        chosen: Floats = np.array(self.values)[(shares * len(self.values)).astype(int)]
+        return chosen
 
     def levels(self, steps: int) -> Floats:
         return np.unique(self.at(np.linspace(0, 1, steps)) if self.is_span else self.values)

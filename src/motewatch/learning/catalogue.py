@@ -190,8 +190,12 @@ FAMILIES: dict[str, Family] = {
     "gaussian-process": Family(
         _scikit(f"{_OURS}.GaussianProcess"),
         (REGRESSION,),
-        {"kernel": Choice(("rbf", "matern")), "scales": Choice(("each", "shared"))},
-        {"kernel": "rbf", "scales": "each"},
+        {
+            "kernel": Choice(("rbf", "matern")),
+            "scales": Choice(("each", "shared")),
+            "outliers": Choice(("discount", "keep")),
+        },
+        {"kernel": "rbf", "scales": "each", "outliers": "discount"},
         lambda p, rows, columns: 2e-6 * min(rows, 200) ** 2 * min(columns, 12) + 5e-11 * rows**3,
         max_rows=3000,
         automatic=True,

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
@@ -36,12 +37,30 @@ class GaussianProcess(_Regressor):
 
     SAMPLE = 200
     MOST_SCALES = 12
+    OUTLYING = 4.5  # robust standard deviations
 
-    def __init__(self, kernel: str = "rbf", scales: str = "each", random_state: int = 0) -> None:
-        self.kernel, self.scales, self.random_state = kernel, scales, random_state
+    def __init__(
+        self, kernel: str = "rbf", scales: str = "each", outliers: str = "keep", random_state: int = 0
+    ) -> None:
+        self.kernel, self.scales, self.outliers, self.random_state = kernel, scales, outliers, random_state
 
     def fit(self, X: Floats, y: Floats, sample_weight: Floats | None = None) -> Self:
         multiples = np.ones(len(y)) if sample_weight is None else 1 / sample_weight
+        process = self._learn(X, y, multiples)
+        if self.outliers == "discount":
+            # Each row's error when it is left out. A wrong label also pulls its neighbours off, but by less.
+            misses = np.abs(process.alpha_) / np.linalg.norm(dtrtri(process.L_, lower=1)[0], axis=0)
+            outlying = misses > max(self.OUTLYING * 1.4826 * np.median(misses), 0.7 * misses.max())
+            if outlying.any():
+                process = self._learn(X, y, np.where(outlying, 1e4, 1) * multiples)
+        # Only the mean is ever asked for, so the large Cholesky factor is not kept.
+        self.kernel_, self.rows_, self.weights_ = process.kernel_, X, process.alpha_
+        return self
+
+    def predict(self, X: Floats) -> Any:
+        return self.kernel_(X, self.rows_) @ self.weights_
+
+    def _learn(self, X: Floats, y: Floats, multiples: Floats) -> GaussianProcessRegressor:
         sample = np.random.default_rng(self.random_state).permutation(len(y))[: self.SAMPLE]
         columns = X.shape[1]
         scales = np.full(columns if self.scales == "each" and columns <= self.MOST_SCALES else 1, 2 * columns**0.5)
@@ -50,13 +69,7 @@ class GaussianProcess(_Regressor):
         signal = ConstantKernel(1, (1e-6, 1e3)) * shape + ConstantKernel(0.1, (1e-6, 10)) * DotProduct(1, "fixed")
         noise = _RowNoise(0.01, (1e-8, 10), multiples[sample])
         learned = GaussianProcessRegressor(signal + noise, optimizer=_descend).fit(X[sample], y[sample]).kernel_
-        process = GaussianProcessRegressor(learned.k1, alpha=learned.k2.noise_level * multiples, optimizer=None)
-        # Only the mean is ever asked for, so the large Cholesky factor is not kept.
-        self.kernel_, self.rows_, self.weights_ = learned.k1, X, process.fit(X, y).alpha_
-        return self
-
-    def predict(self, X: Floats) -> Any:
-        return self.kernel_(X, self.rows_) @ self.weights_
+        return GaussianProcessRegressor(learned.k1, alpha=learned.k2.noise_level * multiples, optimizer=None).fit(X, y)
 
 
 def _descend(objective: Any, start: Floats, bounds: Floats) -> tuple[Floats, float]:

@@ -94,7 +94,7 @@ class LightGBM(Learner):
     def fit(cls, lesson: Lesson, parameters: Parameters) -> Self:
         import lightgbm
 
-        settings = {
+        settings: Parameters = {
             "objective": {0: "regression", 2: "binary"}.get(lesson.classes, "multiclass"),
             "num_class": lesson.classes if lesson.classes > 2 else 1,
             "seed": lesson.seed,

@@ -38,3 +38,27 @@ class Forest:
     def class_scores(self) -> Floats:
         """The leaves with one score a class; with two classes CatBoost keeps only the second's."""
         return np.pad(self.leaves, ((0, 0), (0, 0), (1, 0))) if self.leaves.shape[2] == 1 else self.leaves
+
+    def steps(self, scores: Floats) -> tuple[Floats, Floats]:
+        """By output, tree and node: the expected score there less its parent's. And by tree and node, its rows.
+
+        The root is node 1 and asks level 0's question; node n's children are 2n (no) and 2n + 1 (yes).
+        """
+        depth = self.columns.shape[1]
+        from_root = [int(f"{leaf:0{depth}b}"[::-1], 2) for leaf in range(2**depth)]
+        means, mass = scores[:, from_root].transpose(2, 0, 1), self.weights[:, from_root] + 1e-9
+        steps, masses = np.zeros((*means.shape[:2], 2 ** (depth + 1))), np.zeros((len(mass), 2 ** (depth + 1)))
+        while (width := means.shape[2]) > 1:
+            above = mass[:, ::2] + mass[:, 1::2]
+            parents = (means[:, :, ::2] * mass[:, ::2] + means[:, :, 1::2] * mass[:, 1::2]) / above
+            steps[:, :, width : 2 * width], masses[:, width : 2 * width] = means - np.repeat(parents, 2, axis=2), mass
+            means, mass = parents, above
+        return steps, masses
+
+    def impurity_decrease(self, inputs: int) -> Floats:
+        """For each input, the squared error that its splits remove from what the trees were fitted to."""
+        steps, masses = self.steps(self.leaves)
+        by_level = np.add.reduceat(
+            (steps**2).sum(axis=0) * masses, 2 ** np.arange(1, self.columns.shape[1] + 1), axis=1
+        )
+        return np.bincount(self.columns.ravel(), by_level.ravel(), inputs).astype(float)

@@ -141,8 +141,9 @@ def read_target(table: Table, target: str, task: str) -> tuple[Array, tuple[str,
     if not np.ptp(values):
         raise MotewatchError(f"{table.source}: {target!r} is the same in every row, so there is nothing to learn.")
     if classes:
-        lonely = np.bincount(values)[values] == 1
-        name = classes[values[lonely.argmax()]]
+        numbers = values.astype(int)
+        lonely = np.bincount(numbers)[numbers] == 1
+        name = classes[numbers[lonely.argmax()]]
         table.refuse_rows(lonely, f"this is the only row of the class {name!r}. Correct it, remove it or add more")
     return values, classes
 

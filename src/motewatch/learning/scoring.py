@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motewatch.core.arrays import Floats
+from motewatch.core.arrays import Array, Floats
 from motewatch.core.tables import Table
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.metrics import (
@@ -20,6 +20,14 @@ from motewatch.learning.schema import Schema
 from motewatch.learning.trust import doubts
 
 Metrics = RegressionMetrics | ClassificationMetrics
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What was true of some rows, and what a model said: numbers, or a row of probabilities each."""
+
+    truth: Array
+    outputs: Floats
 
 
 @dataclass(frozen=True)
@@ -50,16 +58,17 @@ def estimate(model: Model, inputs: Floats, threads: int = 1) -> Estimates:
     return Estimates(values, low, values + half, doubts(inputs, model.schema.names, model.ranges, model.neighbourhood))
 
 
-def score(model: Model, samples: Samples, classes: tuple[str, ...], threads: int = 1) -> Metrics:
+def score(model: Model, samples: Samples, classes: tuple[str, ...], threads: int = 1) -> tuple[Metrics, Answers]:
     if classes:
         probabilities = model.predictors[MAIN].predict(samples.inputs, threads)
-        return classification_metrics(samples.targets, probabilities.argmax(axis=1), probabilities, classes)
+        metrics = classification_metrics(samples.targets, probabilities.argmax(axis=1), probabilities, classes)
+        return metrics, Answers(samples.targets, probabilities)
     answer = estimate(model, samples.inputs, threads)
     return replace(
         regression_metrics(samples.targets, answer.values),
         interval_coverage=float(np.mean((answer.low <= samples.targets) & (samples.targets <= answer.high))),
         unsupported=sum(doubt is not None for doubt in answer.doubts),
-    )
+    ), Answers(samples.targets, answer.values)
 
 
 def headline_score(samples: Samples, outputs: Floats) -> float:

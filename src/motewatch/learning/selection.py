@@ -43,7 +43,7 @@ class Recipe:
     seconds: float | None = None
     folds: int = 5
     seed: int = 0
-    space: Mapping[str, Dimension] | None = None  # in place of the family's own
+    space: Mapping[str, Dimension | Branch] | None = None  # in place of the family's own
     fitness_weights: tuple[float, ...] = (1, 1, 1, 1)  # accuracy, precision, recall, false positive rate
     stop_f1: float | None = None
 
@@ -57,7 +57,7 @@ class Recipe:
             check_number("A weight", each, 0, 1e6) for each in self.fitness_weights
         ):
             raise MotewatchError("fitness weights are four numbers, not all 0: accuracy, precision, recall and FPR.")
-        if self.model == AUTO and self.space is not None:
+        if self.model == AUTO and self.space is not None and "model" not in self.space:
             raise MotewatchError("A search space belongs to one model. Name the model too.")
 
 
@@ -158,7 +158,15 @@ def search_space(samples: Samples, recipe: Recipe) -> Space:
         return _OVERHEAD + family.cost(family.start | parameters, min(rows, family.max_rows or rows), columns)
 
     if recipe.space is not None:
-        return Space({"model": Branch({recipe.model: recipe.space})}, cost=cost)
+        choice = recipe.space.get("model")
+        starts = (
+            [{"model": name} | FAMILIES[name].start for name in choice.options] if isinstance(choice, Branch) else []
+        )
+        return Space(
+            {"model": Choice([recipe.model]), **recipe.space} if choice is None else recipe.space,
+            hints=starts,
+            cost=cost,
+        )
     branches, hints = {}, []
     for name in families_tried(recipe.model, samples.task, rows)[0]:
         family = FAMILIES[name]

@@ -13,7 +13,7 @@ from motewatch.learning.model import MAIN, DataMark, Model
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples, Split, hold_out, random_folds
 from motewatch.learning.schema import Schema
-from motewatch.learning.scoring import Metrics, score
+from motewatch.learning.scoring import Answers, Metrics, score
 from motewatch.learning.selection import (
     AUTO,
     CALIBRATION,
@@ -38,6 +38,7 @@ _LARGE = 5_000  # from here on one fold is a fair enough test, and fewer candida
 class Trained:
     model: Model
     metrics: Metrics
+    answers: Answers
     search: Search
     held_out: str  # which rows the metrics come from
     notes: tuple[str, ...]
@@ -62,11 +63,16 @@ def train(
     search = tune_plainly(learn, recipe, engine)
     engine.progress(Progress("Testing and refitting", 0, 2))
     trial = _build(learn, schema, search, recipe, coverage, engine)
-    metrics = score(trial, test, schema.classes)
+    metrics, answers = score(trial, test, schema.classes)
     engine.progress(Progress("Testing and refitting", 1, 2))
     model = replace(_build(samples, schema, search, recipe, coverage, engine), metrics=to_json(metrics))
     return Trained(
-        model, metrics, search, "random rows", size_notes(recipe, search, samples.task, len(samples), len(learn))
+        model,
+        metrics,
+        answers,
+        search,
+        "random rows",
+        size_notes(recipe, search, samples.task, len(samples), len(learn)),
     )
 
 

@@ -68,6 +68,10 @@ class Ranges:
         """For each cell; a missing one counts as outside."""
         return ~((inputs >= self.low) & (inputs <= self.high))
 
+    def unfamiliar(self, inputs: Array) -> Flags:
+        """For each row."""
+        return np.asarray(self.outside(inputs).any(axis=1))
+
 
 @dataclass(frozen=True)
 class Neighbourhood:

@@ -54,7 +54,7 @@ def vet_estimator(estimator: Any) -> Any:
         if isinstance(part, Tree):
             sound = _is_sound_tree(part, estimator.n_features_in_)
         elif isinstance(part, SVC | SVR):
-            sound = _is_sound_machine(part)
+            sound = not hasattr(part, "support_") or _is_sound_machine(part)  # one that was never fitted cannot run
         elif isinstance(part, GradientBoostingClassifier | GradientBoostingRegressor):
             start = part._raw_predict_init(np.zeros((1, part.n_features_in_), np.float32))
             sound = part.estimators_.shape[1] == start.shape[1]

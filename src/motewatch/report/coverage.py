@@ -7,12 +7,12 @@ import numpy as np
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from motewatch.core.arrays import Floats
-from motewatch.core.files import PathLike
-from motewatch.report.figures import COLOURS, DANGER, new_figure, save_figure
+from motewatch.report.figures import COLOURS, DANGER, new_figure
 
 if TYPE_CHECKING:
     from motewatch.coverage.audit import Audit, Drawing
@@ -24,7 +24,7 @@ _MOST_STRIPS = 4
 _STRIP_SHAPE = 5  # a longer field is drawn in strips, one above the other
 
 
-def draw_plan(plan: "Plan", path: PathLike) -> None:
+def draw_plan(plan: "Plan") -> Figure:
     figure = new_figure(7, 4)
     axes = figure.subplots()
     values = [getattr(point, plan.solved_for) for point in plan.curve]
@@ -36,10 +36,10 @@ def draw_plan(plan: "Plan", path: PathLike) -> None:
     axes.set_ylabel(f"Probability of {plan.barriers} or more barriers")
     axes.set_title(f"Scattered: {answer}. Placed by hand: {plan.by_hand:,} sensors.")
     axes.legend(loc="lower right")
-    save_figure(figure, path)
+    return figure
 
 
-def draw_schedule(schedule: "Schedule", path: PathLike) -> None:
+def draw_schedule(schedule: "Schedule") -> Figure:
     figure = new_figure(7, min(8, 1.6 + 0.3 * schedule.available))
     axes = figure.subplots()
     duties = np.array([(chain, shift.start, shift.end) for shift in schedule.shifts for chain in shift.chains])
@@ -48,10 +48,10 @@ def draw_schedule(schedule: "Schedule", path: PathLike) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="Time (battery lives)", ylabel="Barrier awake")
     axes.set_title(f"{schedule.barriers} of {schedule.available} barriers up for {schedule.lifetime:.3g} battery lives")
-    save_figure(figure, path)
+    return figure
 
 
-def draw_audit(audit: "Audit", path: PathLike, *, new_from: int | None = None) -> None:
+def draw_audit(audit: "Audit", *, new_from: int | None = None) -> Figure:
     """Sensors from position `new_from` on are marked as added. A very long field is shown about its crossing."""
     drawing = audit.drawing
     discs = drawing.layout.discs
@@ -81,7 +81,7 @@ def draw_audit(audit: "Audit", path: PathLike, *, new_from: int | None = None) -
         legend.append(Line2D([], [], color="black", marker="*", markersize=10, linestyle="", label="Added"))
     figure.suptitle(title)
     figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
-    save_figure(figure, path)
+    return figure
 
 
 def _draw_field(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:

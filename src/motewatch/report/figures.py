@@ -1,5 +1,8 @@
 """What all figures share: colours, and the way to a file."""
 
+import io
+import textwrap
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +32,25 @@ def new_figure(width: float, height: float) -> "Figure":
     return Figure((width, height), dpi=110, layout="constrained")
 
 
+def label(text: str, width: int = 30) -> str:
+    """A user's text, wrapped, and kept from being read as mathematics or as a hidden legend entry."""
+    lines = textwrap.wrap("".join(c if c.isprintable() else " " for c in text), width, max_lines=2, placeholder="...")
+    plain = "\n".join(lines).replace("$", r"\$")
+    return f" {plain}" if plain.startswith("_") else plain
+
+
+def figure_bytes(figure: "Figure", format: str) -> bytes:
+    import matplotlib
+
+    stream = io.BytesIO()
+    # A fixed salt and no date, so that the same figure is the same file. A font may lack a user's letters.
+    with matplotlib.rc_context({"svg.hashsalt": "motewatch"}), warnings.catch_warnings(action="ignore"):
+        figure.savefig(
+            stream, format=format, metadata={"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(format)
+        )
+    return stream.getvalue()
+
+
 def save_figure(figure: "Figure", path: PathLike) -> None:
     with atomic_write(path) as stream:
-        figure.savefig(stream, format=Path(path).suffix.lower()[1:])
+        stream.write(figure_bytes(figure, Path(path).suffix.lower()[1:]))

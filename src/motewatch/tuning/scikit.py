@@ -1,12 +1,13 @@
 """The optimisers as a scikit-learn search estimator."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 
 from motewatch.core.errors import MotewatchError, check_count
 from motewatch.tuning.optimizers import Optimizer, Run, parse_optimizer
@@ -72,6 +73,11 @@ class SearchCV(BaseSearchCV):  # type: ignore[misc]
             error_score=error_score,
             return_train_score=return_train_score,
         )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags = deepcopy(get_tags(self.estimator).target_tags)
+        return tags
 
     def _run_search(self, evaluate_candidates: Callable[..., Any]) -> None:
         space = Space({name: _dimension(values) for name, values in self.param_distributions.items()})

@@ -127,14 +127,13 @@ class Space:
         return np.vstack([self._grid_from(base, parents, max(1, most // len(bases))) for base in bases])
 
     def _grid_from(self, base: Floats, fixed: list[int], most: int) -> Floats:
-        axes = [axis for axis in np.flatnonzero(self.active(base[None])[0]) if axis not in fixed]
+        axes = [axis for axis in np.flatnonzero(self.active(base[None])[0]).tolist() if axis not in fixed]
         levels = [self._levels(axis, 1) for axis in axes]
-        for steps in range(2, most + 1):
+        for steps in range(2, min(most, 200) + 1):
             for place, axis in enumerate(axes):
-                if math.prod(map(len, levels)) // len(levels[place]) * (len(levels[place]) + 1) <= most:
-                    finer = self._levels(axis, steps)
-                    if math.prod(map(len, levels)) // len(levels[place]) * len(finer) <= most:
-                        levels[place] = finer
+                room = most // (math.prod(map(len, levels)) // len(levels[place]))
+                if len(levels[place]) < room and len(finer := self._levels(axis, steps)) <= room:
+                    levels[place] = finer
         points = np.tile(base, (math.prod(map(len, levels)), 1))
         points[:, axes] = _product(levels)
         return points

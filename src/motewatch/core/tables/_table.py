@@ -100,7 +100,7 @@ class Table:
     def take(self, indices: Array) -> "Table":
         return replace(self, frame=self.frame[indices], rows=self.rows[indices])
 
-    def refuse_rows(self, wrong: Flags, cause: str) -> None:
+    def refuse_rows(self, wrong: Flags | np.bool_, cause: str) -> None:
         if wrong.any():
             self.fail(int(wrong.argmax()), cause)
 

@@ -16,7 +16,8 @@ _SIDES = 2048  # of the polygon that stands for a circle, which it misses by a m
 def _arc(radius: float, first: float, last: float, sides: int = _SIDES) -> Floats:
     """Points of a circle between two angles, given in turns."""
     angles = math.tau * np.linspace(first, last, round(sides * (last - first)) + 1)
-    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    points: Floats = radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    return points
 
 
 class _Round(Region):
@@ -84,7 +85,8 @@ class Ring(_Round):
 
     def progress(self, x: Floats, y: Floats) -> Floats:
         angle = np.arctan2(y.astype(np.float32), x.astype(np.float32)).astype(float)
-        return (angle + math.tau * (y < 0)) * (self.inner + self.outer) / 2
+        metres: Floats = (angle + math.tau * (y < 0)) * (self.inner + self.outer) / 2
+        return metres
 
     def nearest_ends(self, x: Floats, y: Floats) -> tuple[Point, Point]:
         seam = np.clip(x, self.inner, self.outer), np.zeros_like(y)
@@ -107,7 +109,8 @@ class Ring(_Round):
         start = math.atan2(first[1], first[0])
         angles = start + np.linspace(0, (math.atan2(last[1], last[0]) - start) % math.tau, 512)
         radii = np.maximum(np.linspace(math.hypot(*first), math.hypot(*last), 512), self.inner * 1.00005)
-        return radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        line: Floats = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        return line
 
     def rungs(self, shares: Floats) -> Floats:
         directions = np.column_stack([np.cos(math.tau * shares), np.sin(math.tau * shares)])

@@ -29,7 +29,7 @@ class CSource:
 
 def flash_bytes(model: Model, forest: Forest, trees: int) -> int:
     classes = model.schema.classes
-    depth, leaves = forest.columns.shape[1], forest.leaves.shape[1]
+    depth, leaves = int(forest.columns.shape[1]), int(forest.leaves.shape[1])
     leaf_bytes = 2 * (len(classes) - 1) if classes else 4
     names = sum(len(name.encode()) + 5 for name in classes) + 8 * len(model.schema.names)
     return (

@@ -1,6 +1,7 @@
 """A CatBoost model as ONNX, with plain tensors in and out."""
 
 import json
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, checker, helper, load_from_string, numpy_helper
@@ -19,8 +20,9 @@ def onnx_bytes(model: Model) -> bytes:
     trees = native.graph.node[0]  # what follows it wraps the probabilities in a list of maps
     trees.input[0] = "inputs"
     nodes, constants = [trees], []
+    outputs: list[tuple[str, int, list[str | int]]]
 
-    def apply(operation: str, source: str, output: str, *operands: object, **attributes: int) -> str:
+    def apply(operation: str, source: str, output: str, *operands: object, **attributes: Any) -> str:
         names = [f"{output} {place}" for place in range(len(operands))]
         for name, operand in zip(names, operands, strict=True):
             array = np.array(operand, np.int64 if operation == "Reshape" else np.float32)

@@ -1,0 +1,104 @@
+"""A report: one self-contained page, with its figures and tables also as files that a paper can use."""
+
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from motewatch.core.errors import choose
+from motewatch.core.files import PathLike, atomic_write, check_output, write_text
+from motewatch.core.results import short_number
+from motewatch.core.tables import write_table
+from motewatch.report.figures import figure_bytes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LATEX = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "*": "{*}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "},
+}
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    figure: "Figure"
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Tabular:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+
+
+Block = str | Heading | Picture | Tabular
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Checked before any work is done."""
+
+    folder: Path
+    figure_format: str
+
+    @staticmethod
+    def check(folder: PathLike, figure_format: str = "svg") -> "Destination":
+        check_output(Path(folder, "report.html"))
+        return Destination(Path(folder), choose("figures", figure_format, {"svg": "svg", "pdf": "pdf"}))
+
+    def write(
+        self, title: str, answer: Sequence[str], blocks: Sequence[Block], provenance: Mapping[str, object]
+    ) -> Path:
+        """The answer comes first and the provenance last. The page is written after its files."""
+        from jinja2 import Environment, StrictUndefined
+
+        parts = [(type(block).__name__, block, self._file_for(block)) for block in blocks]
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        environment.filters["short"] = short_number
+        template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+        write_text(
+            self.folder / "report.html", template.render(title=title, answer=answer, parts=parts, provenance=provenance)
+        )
+        return self.folder / "report.html"
+
+    def _file_for(self, block: Block) -> str:
+        """Write a block's own files. Returns a picture's SVG, encoded for the page."""
+        if not isinstance(block, Picture | Tabular):
+            return ""
+        name = re.sub(r"[^a-z0-9]+", "-", block.title.lower()).strip("-")[:80]
+        if isinstance(block, Tabular):
+            columns = zip(block.header, zip(*block.rows, strict=True), strict=False)
+            cells = {title: [None if cell is None else str(cell) for cell in column] for title, column in columns}
+            write_table(
+                pl.DataFrame(cells, dict.fromkeys(block.header, pl.String)), self.folder / "tables" / f"{name}.csv"
+            )
+            write_text(self.folder / "tables" / f"{name}.tex", _latex(block))
+            return ""
+        svg = figure_bytes(block.figure, "svg")
+        with atomic_write(self.folder / "figures" / f"{name}.{self.figure_format}") as stream:
+            stream.write(svg if self.figure_format == "svg" else figure_bytes(block.figure, self.figure_format))
+        return base64.b64encode(svg).decode()
+
+
+def _latex(table: Tabular) -> str:
+    def line(cells: Sequence[object]) -> str:
+        return " & ".join(short_number(cell).translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
+
+    aligns = "".join("l" if isinstance(cell, str) else "r" for cell in (table.rows or [table.header])[0])
+    body = [line(table.header), r"\hline", *map(line, table.rows)]
+    return "\n".join([rf"\begin{{tabular}}{{{aligns}}}", r"\hline", *body, r"\hline", r"\end{tabular}", ""])

@@ -1,0 +1,130 @@
+"""The parts that the reports of `train`, `compare`, `explain`, `reproduce` and `demo` share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from motewatch.core.arrays import Floats
+from motewatch.learning.comparison import Standing
+from motewatch.learning.explanation import CHANGES, Insight
+from motewatch.learning.metrics import RegressionMetrics
+from motewatch.learning.scoring import Answers, Metrics
+from motewatch.learning.selection import library_versions
+from motewatch.report import charts
+from motewatch.report.document import Block, Picture, Tabular
+from motewatch.tuning.search import Search
+
+UNSUPPORTED = "Hollow points, hatching and bare wire mark where no data supports the model."
+
+
+def provenance(seed: int, data_hash: str) -> dict[str, object]:
+    versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
+    return {"Seed": seed, "Versions": versions, "Data (SHA-256 of its rows)": data_hash}
+
+
+def headline(metrics: Metrics) -> str:
+    if isinstance(metrics, RegressionMetrics):
+        return f"RMSE {metrics.rmse:.4g} and R² {metrics.r2:.5f} on {metrics.rows:,} rows"
+    return f"accuracy {metrics.accuracy:.2%} and macro-F1 {metrics.macro_f1:.4f} on {metrics.rows:,} rows"
+
+
+def performance(metrics: Any, answers: Answers, quantity: str, prefix: str = "") -> list[Block]:
+    scalars = [
+        (name.replace("_", " "), value) for name, value in vars(metrics).items() if isinstance(value, int | float)
+    ]
+    summary = Tabular(f"{prefix}Scores", ("score", "value"), scalars)
+    if isinstance(metrics, RegressionMetrics):
+        return [Picture(f"{prefix}Predictions and errors", charts.errors(answers, quantity)), summary]
+    blocks: list[Block] = [
+        Picture(
+            f"{prefix}Confusion and ROC", charts.confusion_and_roc(metrics.confusion, answers, list(metrics.classes))
+        ),
+        by_class(f"{prefix}Scores by class", metrics),
+        summary,
+    ]
+    if hasattr(metrics, "by_round_size"):
+        groups = {"flag every head (a baseline)": metrics.flag_every_head}
+        groups |= {f"rounds of {size} reports": rates for size, rates in metrics.by_round_size.items()}
+        header = ("", "rows", "error", "attacks flagged", "honest heads flagged")
+        blocks.append(
+            Tabular(
+                f"{prefix}Scores by round size",
+                ("group", *header[1:]),
+                [(name, *vars(rates).values()) for name, rates in groups.items()],
+            )
+        )
+    return blocks
+
+
+def by_class(title: str, metrics: Any) -> Tabular:
+    rows = [
+        (name, *vars(rates).values()) for name, rates in (*metrics.classes.items(), ("(weighted)", metrics.weighted))
+    ]
+    return Tabular(title, ("class", "rows", "TPR", "FPR", "precision", "recall", "F1", "ROC area"), rows)
+
+
+def best_so_far(search: Search) -> tuple[Floats, str]:
+    """The leader's RMSE or macro-F1 after each proposal, and which of the two that is."""
+    name = "rmse" if "rmse" in search.scores else "f1"
+    losses = np.array([trial.scores["loss"] for trial in search.trials])
+    leaders = np.maximum.accumulate(np.where(losses <= np.minimum.accumulate(losses), np.arange(len(losses)), 0))
+    values = np.array([search.trials[leader].scores.get(name, np.nan) for leader in leaders])
+    return values, "RMSE" if name == "rmse" else "macro-F1"
+
+
+def tuning(search: Search) -> list[Block]:
+    values, quantity = best_so_far(search)
+    caption = f"{search.proposals:,} proposals, {search.distinct:,} distinct fits, {search.failed:,} failed."
+    return [
+        Picture("The search", charts.convergence({search.optimizer: values}, quantity, quantity == "RMSE"), caption),
+        Tabular(
+            "Chosen parameters",
+            ("parameter", "value"),
+            [(name, str(value)) for name, value in search.parameters.items()],
+        ),
+    ]
+
+
+def ranking(standings: Sequence[Standing], metric: str) -> list[Block]:
+    header = ("model", "optimiser", "mean", "deviation", "best", "tuning (s)", "fit (s)", "predict (s)", "p")
+    caption = (
+        "p compares each with the leader: a paired t-test, widened for shared rows and corrected by Holm's method."
+    )
+    return [
+        Picture(
+            "Scores on each split",
+            charts.scores({f"{row.model}, {row.optimizer}": row.scores for row in standings}, metric),
+        ),
+        Tabular("Standings", header, [list(vars(row).values())[:-1] for row in standings], caption),
+    ]
+
+
+def tangles(insight: Insight) -> list[str]:
+    return [
+        f"These inputs move together, so their importances cannot be told apart: {', '.join(group)}."
+        for group in insight.together
+    ]
+
+
+def dependence(
+    insight: Insight, quantity: str, titles: Sequence[str] = ("Importance", "Partial dependence", "Sensitivity")
+) -> list[Block]:
+    rows = list(zip(insight.inputs, *(shares.tolist() for shares in insight.importance.values()), strict=True))
+    blocks: list[Block] = [
+        Picture(titles[0], charts.importances(insight.inputs, insight.importance), " ".join(tangles(insight))),
+        Tabular(f"{titles[0]}, in numbers", ("input", *insight.importance), sorted(rows, key=lambda row: -row[1])),
+    ]
+    if insight.curves:
+        header = ("input", *(f"by {step:+d}%" for step in CHANGES))
+        caption = "Each input is changed with the others held, which may leave the data behind."
+        blocks += [
+            Picture(f"{titles[1]}, one input", charts.curves(insight.curves, quantity), UNSUPPORTED),
+            Picture(titles[2], charts.sensitivity(insight.sensitivity), caption),
+            Tabular(
+                f"{titles[2]}, in percent", header, [(name, *row.tolist()) for name, row in insight.sensitivity.items()]
+            ),
+        ]
+    if insight.surfaces:
+        blocks.append(Picture(f"{titles[1]}, pairs", charts.surfaces(insight.surfaces, quantity), UNSUPPORTED))
+    return blocks

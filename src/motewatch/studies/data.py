@@ -1,0 +1,90 @@
+"""The tables that a protocol runs on."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from motewatch.attacks import telemetry
+from motewatch.attacks.dataset import Labelled, find_honest
+from motewatch.core.arrays import Floats
+from motewatch.core.cache import Cache
+from motewatch.core.errors import MotewatchError
+from motewatch.core.progress import OnProgress
+from motewatch.core.seeds import generator
+from motewatch.core.tables import Table, read_table
+from motewatch.coverage.published import COLUMNS, formula_grid, published_settings
+from motewatch.coverage.scenario import Scenario
+from motewatch.coverage.sweep import sweep
+from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
+from motewatch.learning.samples import Samples, hold_out
+from motewatch.learning.schema import Input, Schema, find_inputs, find_target, is_barrier_count, read_target
+from motewatch.studies.protocol import Paper
+
+_QUICK_ROWS = 25_000
+
+
+@dataclass(frozen=True)
+class StudyData:
+    name: str
+    schema: Schema
+    samples: Samples
+    comparable: bool  # whether the paper's figures are for this table
+    telemetry: Labelled | None = None
+
+
+def data_files(paper: Paper, given: Sequence[Path]) -> list[Path]:
+    """A folder stands for the paper's files in it."""
+    files = [
+        file
+        for path in given
+        for file in ([path / name for name in paper.files if (path / name).exists()] if path.is_dir() else [path])
+    ]
+    if given and not files:
+        raise MotewatchError(f"{given[0]} holds none of {', '.join(paper.files)}.")
+    return files
+
+
+def barrier_data(name: str, table: Table) -> StudyData:
+    gaussian = [column for column in table.columns if is_barrier_count(column) and "gaussian" in column.lower()]
+    target = find_target(table, gaussian[0] if gaussian else None)
+    schema = Schema(target, find_inputs(table, target, ())[0])
+    samples = Samples(schema.matrix(table, allow_missing=False), read_target(table, target, REGRESSION)[0])
+    # The published table is the formula's grid, give or take a label.
+    grid = sorted(formula_grid()[COLUMNS[-1]])
+    comparable = len(samples) == len(grid) and abs(samples.targets.sum() - sum(grid)) <= 5
+    return StudyData(f"{name}, Gaussian column" if gaussian else name, schema, samples, comparable)
+
+
+def telemetry_data(name: str, table: Table, comparable: bool, quick: bool, seed: int) -> StudyData:
+    target = find_target(table, None)
+    labels, classes = read_target(table, target, CLASSIFICATION)
+    reports = telemetry.read_reports(table, telemetry.MEASUREMENTS).values
+    labelled = Labelled(reports, labels, classes, find_honest(table.source, classes), seed)
+    if quick and len(table) > 2 * _QUICK_ROWS:
+        everything = np.arange(len(table))
+        runs, kinds = labelled.runs_of(everything) if labelled.has_order else (everything, labels)
+        kept = np.isin(runs, hold_out(kinds, _QUICK_ROWS / len(table), generator(seed))[1])
+        return telemetry_data(f"part of {name}", table.take(np.flatnonzero(kept)), comparable, False, seed)
+    schema = Schema(
+        target,
+        tuple(Input(column) for column in table.columns if column != target and table.holds_numbers(column)),
+        classes,
+    )
+    return StudyData(name, schema, Samples(schema.matrix(table), labels, len(classes)), comparable, labelled)
+
+
+def exact_means(
+    deployment: str, trials: int, seed: int, executor: Executor, cache: Cache, progress: OnProgress
+) -> Floats:
+    """The mean number of barriers at each of the 182 published settings."""
+    scenarios = [
+        Scenario.parse((length, width), count, r, deployment) for length, width, r, count in published_settings()
+    ]
+    return sweep(scenarios, trials, seed, executor, cache, progress)[0][:, 0]
+
+
+def gaussian_sweep(means: Floats) -> StudyData:
+    return barrier_data("our own Gaussian sweep (exact counts)", read_table(formula_grid() | {COLUMNS[-1]: means}))

@@ -1,0 +1,153 @@
+"""The one runner of every protocol."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from motewatch.attacks.telemetry import MEASUREMENTS
+from motewatch.attacks.training import Trainer
+from motewatch.core.progress import Progress
+from motewatch.core.seeds import generator, task_seed
+from motewatch.learning.catalogue import FAMILIES
+from motewatch.learning.metrics import classification_metrics, regression_metrics
+from motewatch.learning.predictor import Predictor, fit
+from motewatch.learning.samples import Samples, Split
+from motewatch.learning.schema import Input
+from motewatch.learning.scoring import Answers, Metrics
+from motewatch.learning.selection import AUTO, FIT, Recipe, search_space
+from motewatch.learning.training import MOST_TUNING_ROWS, test_split, tune_plainly
+from motewatch.studies.data import StudyData
+from motewatch.studies.protocol import DEFAULT, Entry, Paper
+from motewatch.tuning.optimizers import parse_optimizer
+from motewatch.tuning.search import Engine, Search
+from motewatch.tuning.space import Choice, Parameters
+
+_QUICK_BUDGET, _QUICK_REPEATS, _QUICK_TREES = 12, 2, (40, 80)
+_DEFAULT_REPEATS = 5
+_DETECTOR_SECONDS = 150
+
+
+@dataclass(frozen=True)
+class Result:
+    metrics: Metrics
+    answers: Answers
+    search: Search | None
+    predictor: Predictor | None
+    learn: Samples
+    test: Samples
+    fit_seconds: float
+    predict_seconds: float
+
+    def score(self, name: str) -> float:
+        if name == "seconds":
+            return self.fit_seconds + self.predict_seconds
+        metrics: Any = self.metrics
+        return float(getattr(metrics if hasattr(metrics, name) else metrics.weighted, name))
+
+
+def scaled(paper: Paper, quick: bool, repeats: int | None, budget: int | None) -> Paper:
+    """The protocol with Motewatch's default as one more entry, and its budget cut if asked."""
+    repeats = repeats or (min(paper.repeats, _QUICK_REPEATS) if quick else paper.repeats)
+    budget = budget or (_QUICK_BUDGET if quick else None)
+    default = Entry(
+        DEFAULT, "catboost" if paper.classifies else AUTO, optimizer="lyrebird" if paper.classifies else "bayesian"
+    )
+    entries = []
+    for entry in (*paper.entries, replace(default, budget=budget, repeats=1 if paper.one_split else _DEFAULT_REPEATS)):
+        if entry.budget and budget:
+            entry = replace(entry, budget=min(entry.budget, budget))
+        if quick and entry.space:
+            entry = replace(entry, optimizer=entry.quick_optimizer or entry.optimizer)
+            if paper.classifies:
+                entry = replace(
+                    entry, space={**(entry.space or {}), "iterations": Choice(_QUICK_TREES), "depth": Choice([4, 5, 6])}
+                )
+        # A fit at given parameters is cheap, so varied splits are never cut.
+        count = paper.repeats if entry.own_splits and not quick else min(repeats, entry.repeats or repeats)
+        entries.append(replace(entry, repeats=count))
+    return replace(paper, repeats=repeats, entries=tuple(entries))
+
+
+def expected_seconds(paper: Paper, data: StudyData, cores: int) -> float:
+    """From the catalogue's rough costs, for a run with nothing cached."""
+    total, rows = 0.0, round(len(data.samples) * (1 - paper.test_share))
+    sample = data.samples.take(np.arange(min(rows, MOST_TUNING_ROWS)))
+    for entry in paper.entries:
+        if entry.label == DEFAULT:
+            seconds = _DETECTOR_SECONDS * min(1, rows / 3e5) if paper.classifies else 10
+        elif entry.budget:
+            space = search_space(sample, _recipe(entry, 0))
+            typical = np.median([space.cost(space.decode(point)) for point in generator(0).random((200, len(space)))])
+            seconds = float(typical) * (entry.budget * (2 if paper.classifies else 5) + 2 * rows / len(sample))
+        else:
+            family = FAMILIES[entry.model]
+            seconds = family.cost(
+                family.start | entry.parameters, min(rows, family.max_rows or rows), data.samples.inputs.shape[1]
+            )
+        total += seconds * (entry.repeats or 1)
+    return total / cores
+
+
+def run(paper: Paper, data: StudyData, seed: int, engine: Engine, threads: int) -> dict[str, list[Result]]:
+    results: dict[str, list[Result]] = {}
+    steps = [(entry, repeat) for entry in paper.entries for repeat in range(entry.repeats or 1)]
+    for done, (entry, repeat) in enumerate(steps):
+
+        def report(inner: Progress, entry: Entry = entry, done: int = done) -> None:
+            engine.progress(Progress(data.name, done, len(steps), f"{entry.label}: {inner.done} of {inner.total}"))
+
+        split = test_split(data.samples, paper.test_share, seed + repeat * (entry.own_splits or not paper.one_split))
+        runner = _detector if entry.label == DEFAULT and paper.classifies else _plain
+        results.setdefault(entry.label, []).append(
+            runner(entry, data, split, seed + repeat, replace(engine, progress=report), threads)
+        )
+    return results
+
+
+def tested(
+    parameters: Parameters, learn: Samples, test: Samples, classes: tuple[str, ...], seed: int, threads: int = 1
+) -> Result:
+    clock = [time.perf_counter()]
+    predictor = fit(learn, parameters, task_seed(seed, FIT), threads)
+    clock.append(time.perf_counter())
+    outputs = predictor.predict(test.inputs, threads)
+    fit_seconds, predict_seconds = np.diff([*clock, time.perf_counter()]).tolist()
+    metrics: Metrics = (
+        classification_metrics(test.targets, outputs.argmax(axis=1), outputs, classes)
+        if classes
+        else regression_metrics(test.targets, outputs)
+    )
+    return Result(metrics, Answers(test.targets, outputs), None, predictor, learn, test, fit_seconds, predict_seconds)
+
+
+def _recipe(entry: Entry, seed: int) -> Recipe:
+    return Recipe(entry.model, parse_optimizer(entry.optimizer), entry.budget, seed=seed, space=entry.space)
+
+
+def _plain(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engine, threads: int) -> Result:
+    learn, test = map(data.samples.take, split)
+    search = tune_plainly(learn, _recipe(entry, seed), engine) if entry.budget or entry.label == DEFAULT else None
+    parameters = {"model": entry.model} | entry.parameters if search is None else search.parameters
+    threads = threads if len(learn) > MOST_TUNING_ROWS else 1
+    result = tested(parameters, learn, test, data.schema.classes, seed, threads)
+    # Only a classifier's rows are many, and nothing reads its inputs again.
+    slim = {
+        name: replace(rows, inputs=rows.inputs[:, :0])
+        for name, rows in (("learn", learn), ("test", test))
+        if rows.classes
+    }
+    return replace(result, search=search, **slim)  # type: ignore[arg-type]
+
+
+def _detector(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engine, threads: int) -> Result:
+    assert data.telemetry is not None
+    trainer = Trainer(
+        data.telemetry, replace(data.schema, inputs=tuple(map(Input, MEASUREMENTS))), _recipe(entry, seed), engine
+    )
+    search, thresholds = trainer.tune(split[0], "random")
+    model = trainer.fit(split[0], search, thresholds)
+    answers = Answers(data.samples.targets[split[1]], trainer.verdicts(model, split[1]).probabilities)
+    learn, test = map(data.samples.take, split)
+    return Result(trainer.score(model, split[1]), answers, search, None, learn, test, np.nan, np.nan)

@@ -1,0 +1,245 @@
+import io
+import json
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import polars as pl
+import pytest
+from paho.mqtt import client as paho
+
+import motewatch
+from motewatch import MotewatchError
+from motewatch.attacks import rounds
+from motewatch.attacks.evidence import _credit
+from motewatch.attacks.stream import Watcher
+from motewatch.attacks.telemetry import MEASUREMENTS, NETWORK, read_reports
+from motewatch.core.tables import read_table
+from motewatch.learning.oblivious import Forest
+
+
+def expected_alerts(detector, table):
+    flagged = motewatch.predict(detector.model, table).table.filter(pl.col("prediction") != "Normal")
+    return sorted(flagged.select("id", "prediction", "probability", "judged_by").rows())
+
+
+def summary(alerts):
+    return sorted((alert["id"], alert["attack"], alert["probability"], alert["judged_by"]) for alert in alerts)
+
+
+def watched(model, text):
+    alerts, bad = [], []
+    tally = motewatch.watch(model, io.BytesIO(text.encode()), on_alerts=alerts.extend, on_bad_line=bad.append)
+    return list(map(vars, alerts)), bad, tally
+
+
+FORMS = {
+    "csv": lambda table: table.write_csv(),
+    "json": lambda table: table.write_ndjson(),
+    "windows": lambda table: (
+        "\ufeffSite report\r\n\r\n" + table.write_csv(line_terminator="\r\n").replace(",", ", ")[:-2]
+    ),
+    "semicolons": lambda table: table.write_csv(separator=";", decimal_comma=True),
+    "quoted": lambda table: table.write_csv(quote_style="always"),
+    "mixed": lambda table: (
+        table[:1550].write_ndjson() + table[1550:3000].rename(str.upper).write_ndjson() + table[3000:].write_csv()
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_watch_gives_predicts_labels(detector, telemetry, form):
+    alerts, _, tally = watched(detector.model, FORMS[form](telemetry))
+    assert summary(alerts) == expected_alerts(detector, telemetry)
+    assert (tally.reports, tally.alerts) == (len(telemetry), len(alerts))
+    assert all(alert["id"] == 1000 * alert["round"] + alert["node"] and len(alert["evidence"]) == 3 for alert in alerts)
+
+
+def test_the_size_of_the_batches_changes_nothing_even_in_disorder(detector, telemetry):
+    rng = np.random.default_rng(0)
+    rows = np.arange(3000)
+    table = telemetry[np.argsort(rows + np.where(rng.random(3000) < 0.03, rng.uniform(0, 400, 3000), 0))]
+    lines, alerts = table.write_csv().encode().splitlines(True), []
+    watcher = Watcher(detector.model, alerts.extend, pytest.fail)
+    while lines:
+        size = rng.choice([1, 3, 170])
+        watcher.feed(b"".join(lines[:size]), 0)
+        lines = lines[size:]
+    watcher.finish()
+    assert summary(map(vars, alerts)) == expected_alerts(detector, table)
+    assert watcher.tally.reports == 3000 > watcher.tally.judged_alone > 20
+
+
+def test_bad_lines_are_named_and_skipped(detector, telemetry):
+    lines = telemetry[:300].write_csv().splitlines()
+    junk = [
+        "1,2,3",
+        lines[5].replace(",0,", ",zero,", 1),
+        '{"id": ',
+        '{"hello": {"a": 1}}',
+        'a,"b',
+        "x" * 70_000,
+        "\x00\x01",
+        "," * 18 + "x",
+    ]
+    alerts, bad, tally = watched(detector.model, "\n".join([*lines[:150], *junk, *lines[150:]]))
+    assert sorted(each.line for each in bad) == list(range(151, 151 + len(junk)))
+    assert (tally.reports, tally.bad_lines) == (300, len(junk))
+    assert summary(alerts) == expected_alerts(detector, telemetry[:300])
+
+
+def test_evidence_adds_up_to_the_models_own_score(detector, telemetry):
+    learner = detector.model.predictors["context"].learner
+    features = rounds.file_context(read_reports(read_table(telemetry), MEASUREMENTS).values).features[:500]
+    forest, scores = Forest.of(learner), learner.native.predict(features, "RawFormulaVal")
+    gains = forest.steps(forest.leaves - forest.leaves[:, :, :1])[0]
+    credit = _credit(features, np.full(500, 2), forest.columns, forest.borders, gains)
+    assert np.ptp(scores[:, 2] - scores[:, 0] - credit.sum(axis=1)) < 1e-6
+    floods = [alert for alert in watched(detector.model, telemetry.write_csv())[0] if alert["attack"] == "Flooding"]
+    assert np.mean([any("ADV" in name or "adverts" in name for name in alert["evidence"]) for alert in floods]) > 0.9
+
+
+def test_another_family_explains_its_alerts_too(telemetry):
+    model = motewatch.train(telemetry, model="decision-tree", budget=1, jobs=1).model
+    floods = [alert for alert in watched(model, telemetry.write_csv())[0] if alert["attack"] == "Flooding"]
+    assert np.mean([next(iter(alert["evidence"])) == "ADV_S" for alert in floods]) > 0.5
+
+
+def test_endless_new_networks_are_forgotten_but_judged(telemetry, monkeypatch):
+    monkeypatch.setattr(rounds, "MAX_NETWORKS", 7)
+    reports = read_reports(read_table(telemetry), MEASUREMENTS).values
+    reports[:, NETWORK] = np.arange(6000) // 100
+    ready = rounds.Tracker().add(reports)
+    assert sum(map(len, ready.in_rounds + ready.alone)) == 6000 - 700
+
+
+@contextmanager
+def watching(detector, *options, **environment):
+    line = [sys.executable, "-m", "motewatch", "watch", detector.output, *map(str, options)]
+    with subprocess.Popen(line, stdin=-1, stdout=-1, stderr=-1, text=True, env=os.environ | environment) as process:
+        try:
+            assert "Listening" in process.stderr.readline()
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_silent_round_is_judged_after_the_timeout(detector, telemetry):
+    with watching(detector, "--timeout", 0.2) as process:
+        process.stdin.write(telemetry[:100].write_csv())
+        process.stdin.flush()
+        expected = expected_alerts(detector, telemetry[:100])
+        assert summary(json.loads(process.stdout.readline()) for _ in expected) == expected != []
+
+
+def test_sigterm_judges_the_open_round(detector, telemetry):
+    with watching(detector, "--timeout", 600) as process:
+        process.stdin.write(telemetry[:200].write_csv())
+        process.stdin.flush()
+        first = process.stdout.readline()
+        process.send_signal(signal.SIGTERM)
+        assert summary(map(json.loads, [first, *process.stdout])) == expected_alerts(detector, telemetry[:200])
+        assert process.wait() == 0
+        assert "Judged 200 reports" in process.stderr.read()
+
+
+class Mosquitto:
+    def __init__(self, folder):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.folder, self.process = folder, None
+
+    def start(self, settings="allow_anonymous true"):
+        lines = ["user root"] * (os.geteuid() == 0) + ["persistence true", f"persistence_location {self.folder}/"]
+        (self.folder / "broker.conf").write_text("\n".join([*lines, f"listener {self.port} 127.0.0.1", settings, ""]))
+        self.process = subprocess.Popen(["mosquitto", "-c", self.folder / "broker.conf"], stderr=subprocess.DEVNULL)
+        while self.process.poll() is None:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return
+            time.sleep(0.02)
+        pytest.fail("mosquitto did not start")
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def client(self, name="", prepare=lambda client: None):
+        client = paho.Client(paho.CallbackAPIVersion.VERSION2, name, clean_session=not name)
+        prepare(client)
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        return client
+
+    def send(self, messages, prepare=lambda client: None):
+        client = self.client(prepare=prepare)
+        for sent in [client.publish("site/reports", message, 1) for message in messages]:
+            sent.wait_for_publish(30)
+        client.disconnect()
+        client.loop_stop()
+
+
+@pytest.fixture
+def broker(tmp_path):
+    mosquitto = Mosquitto(tmp_path)
+    yield mosquitto
+    mosquitto.stop()
+
+
+def test_a_broker_restart_loses_nothing(detector, telemetry, broker):
+    broker.start()
+    published = queue.Queue()
+    listener = broker.client("listener")
+    listener.on_message = lambda _, __, message: published.put(json.loads(message.payload))
+    listener.subscribe("motewatch/alerts", 1)
+    lines = telemetry[:601].write_ndjson().splitlines()
+    expected = expected_alerts(detector, telemetry[:600])
+    with watching(detector, "--mqtt", f"mqtt://127.0.0.1:{broker.port}/site/#", "--timeout", 600) as process:
+        broker.send(lines[:250])
+        time.sleep(0.5)
+        broker.stop()
+        broker.start()
+        broker.send(lines[250:])  # before `watch` is back, so the broker holds these for it
+        assert summary(json.loads(process.stdout.readline()) for _ in expected) == expected
+        assert summary(published.get(timeout=60) for _ in expected) == expected
+        process.terminate()
+        assert process.wait() == 0
+        assert "Judged 601 reports" in process.stderr.read()
+    listener.loop_stop()
+
+
+def test_tls_and_credentials(detector, telemetry, broker, tmp_path, monkeypatch):
+    certificate, key, passwords = tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "passwords"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    subprocess.run(["mosquitto_passwd", "-c", "-b", passwords, "operator", "open-sesame"], check=True)
+    broker.start(f"certfile {certificate}\nkeyfile {key}\npassword_file {passwords}")
+    url = f"mqtts://127.0.0.1:{broker.port}/site/reports"
+
+    def log_in(client):
+        client.tls_set(certificate)
+        client.username_pw_set("operator", "open-sesame")
+
+    monkeypatch.setenv("MOTEWATCH_MQTT_USERNAME", "operator")
+    with watching(detector, "--mqtt", url, "--ca-file", certificate, MOTEWATCH_MQTT_PASSWORD="open-sesame") as process:
+        broker.send([telemetry[:101].write_csv()], log_in)
+        assert json.loads(process.stdout.readline())["round"] == 101
+        process.terminate()
+        assert "sesame" not in process.stderr.read()
+
+    monkeypatch.setenv("MOTEWATCH_MQTT_PASSWORD", "wrong-sesame")
+    for options, cause in [
+        ({"mqtt": url, "ca_file": certificate}, "refused the connection"),
+        ({"mqtt": url}, "certificate verify failed"),
+        ({"mqtt": url.replace("//", "//operator:open-sesame@")}, "may not hold credentials"),
+        ({"mqtt": f"mqtt://127.0.0.2:{broker.port}"}, "unencrypted"),
+    ]:
+        with pytest.raises(MotewatchError, match=cause) as caught:
+            motewatch.watch(detector.model, on_alerts=print, **options)
+        assert "sesame" not in str(caught.value)

@@ -1,0 +1,190 @@
+import hashlib
+import io
+import json
+import os
+import zipfile
+
+import numpy as np
+import pytest
+import skops.io
+from scipy.optimize import check_grad
+from sklearn import metrics as reference
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
+from sklearn.svm import SVR
+
+import motewatch
+from motewatch import MotewatchError
+from motewatch.learning.catalogue import FAMILIES
+from motewatch.learning.estimators import ElmanNetwork
+from motewatch.learning.metrics import classification_metrics, regression_metrics
+from motewatch.learning.predictor import fit
+from motewatch.learning.samples import Samples
+from motewatch.tuning.optimizers import OPTIMIZERS
+
+
+def table(classes, rows=150):
+    a, b, c = np.random.default_rng(0).uniform(1, 5, (3, rows))
+    target = a * b if not classes else np.array(["low", "middle", "high"])[np.digitize(a + b, [5, 7][: classes - 1])]
+    return {"a": a, "b": b, "c": c, "target": target}
+
+
+CASES = [
+    (name, classes)
+    for name, family in FAMILIES.items()
+    for classes in (0, 2, 3)
+    if ("classification" if classes else "regression") in family.tasks
+]
+
+
+@pytest.mark.parametrize(("name", "classes"), CASES)
+def test_contract(name, classes, tmp_path, capfd, monkeypatch):
+    """Every family learns, repeats itself, leaves no trace, and predicts the same once saved and reopened."""
+    monkeypatch.chdir(tmp_path)
+    options = {"model": name, "optimizer": "pso", "budget": 3, "folds": 2, "jobs": 1, "cache": False}
+    result = motewatch.train(table(classes), "model.mw", **options)
+    assert result.search.failed == 0
+    assert (result.metrics.accuracy if classes else result.metrics.r2) > 0.7
+    assert motewatch.train(table(classes), **options).metrics == result.metrics
+    unseen = table(classes, 60)
+    before, after = (motewatch.predict(model, unseen, extrapolate=True).table for model in (result.model, "model.mw"))
+    assert before.equals(after)
+    assert before["prediction"][:1].to_list() == pytest.approx(
+        motewatch.predict("model.mw", before[:1, :3], extrapolate=True).table["prediction"].to_list()
+    )
+    assert capfd.readouterr() == ("", "")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.mw"]
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize(("model", "classes"), [("auto", 0), ("knn", 3)])
+def test_any_optimiser_tunes_any_model(optimizer, model, classes):
+    result = motewatch.train(table(classes, 60), model=model, optimizer=optimizer, budget=6, folds=2, jobs=1)
+    assert (result.search.optimizer, result.search.failed) == (optimizer, 0)
+
+
+@pytest.mark.parametrize(
+    ("scaling", "scaler"),
+    [
+        ("none", "passthrough"),
+        ("centre-mean", StandardScaler(with_std=False)),
+        ("z-score", StandardScaler()),
+        ("min-max", MinMaxScaler()),
+    ],
+)
+def test_lt_fs_svr_is_the_papers_pipeline(scaling, scaler):
+    inputs = np.random.default_rng(0).uniform(1, 5, (60, 3))
+    targets = inputs.prod(axis=1)
+    ours = fit(
+        Samples(inputs, targets), {"model": "lt-fs-svr", "scaling": scaling, "C": 0.1, "epsilon": 0.01, "degree": 3}, 0
+    )
+    machine = SVR(kernel="poly", degree=3, coef0=1, gamma=1, C=0.1, epsilon=0.01)
+    theirs = make_pipeline(FunctionTransformer(np.log), scaler, machine).fit(inputs, targets)
+    assert ours.predict(inputs) == pytest.approx(np.maximum(theirs.predict(inputs), 0), abs=1e-2)
+
+
+def test_a_value_of_zero_stops_lt_fs_svr_but_not_auto():
+    rows = table(0, 40)
+    rows["b"][6] = 0
+    with pytest.raises(MotewatchError, match="row 7: 'b' is zero or less"):
+        motewatch.train(rows, model="lt-fs-svr")
+    assert motewatch.train(rows, budget=16, jobs=1).search.failed == 0
+
+
+def test_the_elman_gradient():
+    rng, network = np.random.default_rng(0), ElmanNetwork(neurons=4, alpha=0.3)
+    inputs, targets, weights = rng.normal(size=(20, 3)), rng.normal(size=20), rng.normal(size=37)
+    assert (
+        check_grad(
+            lambda w: network.loss(w, inputs, targets)[0], lambda w: network.loss(w, inputs, targets)[1], weights
+        )
+        < 1e-5
+    )
+
+
+def test_metrics_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(4, 500, p=[0.7, 0.2, 0.07, 0.03])
+    probabilities = rng.dirichlet(np.ones(4), 500).round(1) + 0.3 * np.eye(4)[truth]
+    labels = probabilities.argmax(axis=1)
+    ours = classification_metrics(truth, labels, probabilities, "abcd")
+    assert ours.accuracy == pytest.approx(reference.accuracy_score(truth, labels))
+    assert ours.kappa == pytest.approx(reference.cohen_kappa_score(truth, labels))
+    assert ours.macro_f1 == pytest.approx(reference.f1_score(truth, labels, average="macro"))
+    assert np.array_equal(ours.confusion, reference.confusion_matrix(truth, labels))
+    weighted = reference.precision_recall_fscore_support(truth, labels, average="weighted")[:3]
+    assert (ours.weighted.precision, ours.weighted.recall, ours.weighted.f1) == pytest.approx(weighted)
+    assert ours.classes["c"].roc_area == pytest.approx(reference.roc_auc_score(truth == 2, probabilities[:, 2]))
+    assert ours.classes["b"].fpr == pytest.approx(np.mean(labels[truth != 1] == 1))
+    assert ours.mae == pytest.approx(reference.mean_absolute_error(np.eye(4)[truth], probabilities))
+
+    observed, predicted = rng.normal(size=(2, 50)).cumsum(axis=0)
+    numbers = regression_metrics(observed, predicted)
+    assert numbers.r2 == pytest.approx(reference.r2_score(observed, predicted))
+    assert numbers.rmse == pytest.approx(reference.root_mean_squared_error(observed, predicted))
+    assert numbers.mae == pytest.approx(reference.mean_absolute_error(observed, predicted))
+
+
+def repacked(path, change, *, reseal=True):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members |= change(members)
+    if reseal:
+        members["checksums.json"] = json.dumps(
+            {name: hashlib.sha256(part).hexdigest() for name, part in members.items()}
+        )
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in members.items():
+            archive.writestr(name, part)
+    return path
+
+
+def saved(tmp_path, model):
+    return motewatch.train(table(0, 40), tmp_path / "model.mw", model=model, budget=1, folds=2, jobs=1)
+
+
+def test_damaged_and_newer_files(tmp_path):
+    path = saved(tmp_path, "catboost").output
+    whole = path.read_bytes()
+    for broken in (b"", whole[: len(whole) // 2], whole[:200] + b"x" + whole[201:], b"a,b\n1,2\n"):
+        path.write_bytes(broken)
+        with pytest.raises(MotewatchError, match=r"model\.mw is damaged"):
+            motewatch.load_model(path)
+
+    def edit(old, new):
+        path.write_bytes(whole)
+        return lambda members: {"manifest.json": members["manifest.json"].replace(old, new)}
+
+    with pytest.raises(MotewatchError, match=r"manifest\.json was altered"):
+        motewatch.load_model(repacked(path, edit(b'"seed": 0', b'"seed": 1'), reseal=False))
+    with pytest.raises(MotewatchError, match="newer Motewatch"):
+        motewatch.load_model(repacked(path, edit(b'"format": 1', b'"format": 2')))
+
+
+def test_a_model_file_may_hold_only_the_catalogues_types(tmp_path):
+    path = saved(tmp_path, "linear").output
+    with pytest.raises(MotewatchError, match="which no Motewatch model is made of"):
+        motewatch.load_model(repacked(path, lambda _: {"main.skops": skops.io.dumps(FunctionTransformer(os.getcwd))}))
+
+
+@pytest.mark.parametrize("model", ["decision-tree", "svr"])
+def test_indices_that_point_outside_their_arrays_are_refused(tmp_path, model):
+    result = saved(tmp_path, model)
+    native = result.model.predictors["main"].learner.native
+    if model == "svr":
+        native._dual_coef_ = native._dual_coef_[:, :1]
+    else:
+        native.tree_.children_left[0] = 10**6
+    with pytest.raises(MotewatchError, match="is malformed"):
+        motewatch.load_model(repacked(result.output, lambda _: {"main.skops": skops.io.dumps(native)}))
+
+
+def test_the_manifest_says_how_the_model_was_made(tmp_path):
+    result = saved(tmp_path, "catboost")
+    with zipfile.ZipFile(io.BytesIO(result.output.read_bytes())) as archive:
+        assert sorted(archive.namelist()) == ["checksums.json", "main.cbm", "manifest.json"]
+        manifest = json.loads(archive.read("manifest.json"))
+    assert [each["name"] for each in manifest["schema"]["inputs"]] == ["a", "b", "c"]
+    assert manifest["predictors"]["main"]["parameters"] == result.search.parameters
+    assert (manifest["metrics"]["rmse"], manifest["data"]["rows"]) == (result.metrics.rmse, 40)
+    assert "catboost" in manifest["versions"]
