@@ -7,7 +7,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("barriers", "prediction", "detection")
+SUITES = ("barriers", "prediction", "detection", "web")
 
 
 def main() -> int:

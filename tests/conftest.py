@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -7,8 +8,10 @@ from pathlib import Path
 
 import oracles
 import pytest
+from processes import Mosquitto
 
 import motewatch
+from motewatch.coverage.published import formula_grid
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +25,12 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data is not in MOTEWATCH_DATA; see docs/data.md")
     return folder
+
+
+def pytest_runtest_setup(item):
+    for program in (program for mark in item.iter_markers("needs") for program in mark.args):
+        if shutil.which(program) is None:
+            (pytest.fail if os.environ.get("MOTEWATCH_NO_SKIPS") else pytest.skip)(f"{program} is not installed")
 
 
 @pytest.fixture(scope="session")
@@ -97,3 +106,26 @@ def detector(tmp_path_factory):
     return motewatch.train(
         motewatch.traffic(runs=18, rounds=8, nodes=60).table, path, space=space, budget=2, jobs=1, cache=False
     )
+
+
+@pytest.fixture(scope="session")
+def predictor(tmp_path_factory):
+    """Of the published estimate, on the grid regenerated from its formula."""
+    path = tmp_path_factory.mktemp("predictor") / "predictor.mw"
+    return motewatch.train(formula_grid(), path, budget=20, jobs=1, cache=False)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+
+@pytest.fixture
+def broker(tmp_path):
+    mosquitto = Mosquitto(tmp_path)
+    yield mosquitto
+    mosquitto.stop()

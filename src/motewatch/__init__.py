@@ -7,6 +7,7 @@ from motewatch.core.errors import MotewatchError as MotewatchError
 
 if TYPE_CHECKING:
     from motewatch.api.demo import demo as demo
+    from motewatch.api.drawing_board import scatter as scatter
     from motewatch.api.exporting import export as export
     from motewatch.api.layouts import audit as audit, repair as repair, schedule as schedule
     from motewatch.api.networks import traffic as traffic, watch as watch
@@ -18,12 +19,14 @@ if TYPE_CHECKING:
     from motewatch.tuning.samplers import LyrebirdSampler as LyrebirdSampler, PSOSampler as PSOSampler
     from motewatch.tuning.scikit import SearchCV as SearchCV
     from motewatch.tuning.space import Choice as Choice, Integer as Integer, Real as Real
+    from motewatch.web.server import serve as serve
 
 __version__ = "0.1.0"
 
 # Each is imported on first use, so that no command waits for another's libraries.
 _HOMES = {
     "api.demo": ("demo",),
+    "api.drawing_board": ("scatter",),
     "api.exporting": ("export",),
     "api.layouts": ("audit", "repair", "schedule"),
     "api.networks": ("traffic", "watch"),
@@ -35,6 +38,7 @@ _HOMES = {
     "tuning.samplers": ("LyrebirdSampler", "PSOSampler"),
     "tuning.scikit": ("SearchCV",),
     "tuning.space": ("Choice", "Integer", "Real"),
+    "web.server": ("serve",),
 }
 
 

@@ -180,6 +180,7 @@ def test_a_cap_on_false_alarms_sets_the_threshold():
 
 
 @pytest.mark.parametrize("limit", [6000, 32_768])
+@pytest.mark.needs("gcc", "arm-none-eabi-gcc")
 def test_the_c_model_fits_a_mote_and_agrees_with_python(detector, telemetry, tmp_path, limit):
     result = motewatch.export(detector.output, tmp_path, max_bytes=limit)
     strict = "-std=c99 -Wall -Wextra -Werror -pedantic"

@@ -3,16 +3,14 @@ import json
 import os
 import queue
 import signal
-import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
 import pytest
-from paho.mqtt import client as paho
 
 import motewatch
 from motewatch import MotewatchError
@@ -149,49 +147,7 @@ def test_sigterm_judges_the_open_round(detector, telemetry):
         assert "Judged 200 reports" in process.stderr.read()
 
 
-class Mosquitto:
-    def __init__(self, folder):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
-        self.folder, self.process = folder, None
-
-    def start(self, settings="allow_anonymous true"):
-        lines = ["user root"] * (os.geteuid() == 0) + ["persistence true", f"persistence_location {self.folder}/"]
-        (self.folder / "broker.conf").write_text("\n".join([*lines, f"listener {self.port} 127.0.0.1", settings, ""]))
-        self.process = subprocess.Popen(["mosquitto", "-c", self.folder / "broker.conf"], stderr=subprocess.DEVNULL)
-        while self.process.poll() is None:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-                return
-            time.sleep(0.02)
-        pytest.fail("mosquitto did not start")
-
-    def stop(self):
-        self.process.terminate()
-        self.process.wait()
-
-    def client(self, name="", prepare=lambda client: None):
-        client = paho.Client(paho.CallbackAPIVersion.VERSION2, name, clean_session=not name)
-        prepare(client)
-        client.connect("127.0.0.1", self.port)
-        client.loop_start()
-        return client
-
-    def send(self, messages, prepare=lambda client: None):
-        client = self.client(prepare=prepare)
-        for sent in [client.publish("site/reports", message, 1) for message in messages]:
-            sent.wait_for_publish(30)
-        client.disconnect()
-        client.loop_stop()
-
-
-@pytest.fixture
-def broker(tmp_path):
-    mosquitto = Mosquitto(tmp_path)
-    yield mosquitto
-    mosquitto.stop()
-
-
+@pytest.mark.needs("mosquitto")
 def test_a_broker_restart_loses_nothing(detector, telemetry, broker):
     broker.start()
     published = queue.Queue()
@@ -214,6 +170,7 @@ def test_a_broker_restart_loses_nothing(detector, telemetry, broker):
     listener.loop_stop()
 
 
+@pytest.mark.needs("mosquitto", "openssl")
 def test_tls_and_credentials(detector, telemetry, broker, tmp_path, monkeypatch):
     certificate, key, passwords = tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "passwords"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"

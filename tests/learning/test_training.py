@@ -20,26 +20,21 @@ GRID = pl.DataFrame(formula_grid())
 INPUTS, TARGET = GRID.columns[:4], GRID.columns[4]
 
 
-@pytest.fixture(scope="module")
-def trained():
-    return motewatch.train(GRID, budget=20, jobs=1, cache=False)
+def test_auto_gets_down_to_the_rounding_of_the_labels(predictor):
+    assert predictor.metrics.rmse < 0.4
+    assert (predictor.metrics.rows, predictor.metrics.unsupported) == (46, 0)
 
 
-def test_auto_gets_down_to_the_rounding_of_the_labels(trained):
-    assert trained.metrics.rmse < 0.4
-    assert (trained.metrics.rows, trained.metrics.unsupported) == (46, 0)
-
-
-def test_test_rows_change_no_tuning_decision(trained):
+def test_test_rows_change_no_tuning_decision(predictor):
     values = GRID.to_numpy().astype(float)
     held = split_of(Samples(values[:, :4], values[:, 4]), 0.25, 0)[1]
     values[held] = np.random.default_rng(0).uniform(-50, 5000, (len(held), 5))
     spoiled = motewatch.train(pl.DataFrame(values, GRID.columns), budget=20, jobs=1, cache=False)
-    assert spoiled.search.trials == trained.search.trials
+    assert spoiled.search.trials == predictor.search.trials
     assert spoiled.metrics.rmse > 100
 
 
-def test_support_is_joint(trained):
+def test_support_is_joint(predictor):
     rows = [
         (5000, 15, 30, 400),
         (5000, 15, 30, 100),
@@ -49,12 +44,12 @@ def test_support_is_joint(trained):
         (5000, None, 30, 100),
     ]
     table = pl.DataFrame(rows, INPUTS, orient="row")
-    result = motewatch.predict(trained.model, table)
+    result = motewatch.predict(predictor.model, table)
     assert result.table["prediction"].is_null().to_list() == [True, False, False, False, True, True]
     assert "combination" in result.table["unsupported"][0]
     assert result.table["unsupported"][4].startswith("Area is 2500, outside")
     assert result.table["prediction_low"][2] <= 128 <= result.table["prediction_high"][2]
-    assert motewatch.predict(trained.model, table, extrapolate=True).unanswered == 1
+    assert motewatch.predict(predictor.model, table, extrapolate=True).unanswered == 1
 
 
 def test_held_out_corners_are_answered():
@@ -74,26 +69,26 @@ def test_intervals_cover_what_they_promise():
         assert motewatch.evaluate(model, noisy(5000, 1)).metrics.interval_coverage == pytest.approx(coverage, abs=0.03)
 
 
-def test_only_published_labels_get_the_notice(trained):
-    assert "published estimate" in motewatch.predict(trained.model, GRID).notice
+def test_only_published_labels_get_the_notice(predictor):
+    assert "published estimate" in motewatch.predict(predictor.model, GRID).notice
     swept = motewatch.sweep(rows=32, trials=20).table
     exact = motewatch.train(swept, model="linear", budget=1, jobs=1)
     assert (exact.notice, exact.ignored) == (None, ("standard_error",))
     renamed = motewatch.train(GRID.rename({TARGET: "target"}), budget=20, jobs=1)
     assert renamed.notice is None
-    assert renamed.metrics == trained.metrics
+    assert renamed.metrics == predictor.metrics
 
 
-def test_evaluate_recognises_the_training_table(trained):
+def test_evaluate_recognises_the_training_table(predictor):
     shuffled = GRID.sample(fraction=1, shuffle=True, seed=0).select(reversed(GRID.columns))
-    assert "This is the training table" in motewatch.evaluate(trained.model, shuffled).warning
-    assert "100%" in motewatch.evaluate(trained.model, GRID[:30]).warning
-    assert motewatch.evaluate(trained.model, GRID.with_columns(pl.col("Area") + 1)).warning is None
+    assert "This is the training table" in motewatch.evaluate(predictor.model, shuffled).warning
+    assert "100%" in motewatch.evaluate(predictor.model, GRID[:30]).warning
+    assert motewatch.evaluate(predictor.model, GRID.with_columns(pl.col("Area") + 1)).warning is None
 
 
-def test_predict_keeps_every_column_of_the_input(trained):
+def test_predict_keeps_every_column_of_the_input(predictor):
     table = GRID[:3].with_columns(prediction=pl.lit("mine"), note=pl.lit("007"))
-    result = motewatch.predict(trained.model, table).table
+    result = motewatch.predict(predictor.model, table).table
     assert result["prediction_1"].to_list() == ["mine"] * 3
     assert result["prediction"].round().to_list() == pytest.approx(GRID[TARGET][:3].to_list(), abs=1)
 
@@ -188,6 +183,7 @@ def test_the_paired_test_is_students_when_splits_share_nothing():
 
 
 @pytest.mark.parametrize("transform", ["none", "log", "sqrt"])
+@pytest.mark.needs("gcc")
 def test_an_exported_regressor_agrees_in_c_and_onnx(transform, tmp_path):
     table = GRID.rename({"Area": 'Area */ "??/'})
     space = {"iterations": motewatch.Choice([60]), "target": motewatch.Choice([transform])}
@@ -205,9 +201,9 @@ def test_an_exported_regressor_agrees_in_c_and_onnx(transform, tmp_path):
     assert in_onnx == pytest.approx(expected, rel=1e-4)
 
 
-def test_other_families_are_refused_by_name(trained, tmp_path):
-    with pytest.raises(MotewatchError, match=f"A {trained.family} model cannot be exported"):
-        motewatch.export(trained.model, tmp_path / "out")
+def test_other_families_are_refused_by_name(predictor, tmp_path):
+    with pytest.raises(MotewatchError, match=f"A {predictor.family} model cannot be exported"):
+        motewatch.export(predictor.model, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

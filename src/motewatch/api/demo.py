@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
+from motewatch.api.drawing_board import scatter
 from motewatch.api.layouts import audit
 from motewatch.api.networks import traffic
 from motewatch.api.prediction import Evaluation, answer_table
@@ -14,7 +14,6 @@ from motewatch.api.training import Training, train
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike, check_output, write_text
 from motewatch.core.progress import OnProgress, silent
-from motewatch.core.seeds import generator
 from motewatch.core.tables import read_table, write_table
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.planning import Plan
@@ -48,8 +47,7 @@ def demo(
     write_text(folder / _MARK, "`motewatch demo` may replace the files in this folder.\n")
 
     planned = plan(_FIELD, range=_RANGE, barriers=_BARRIERS, seed=seed, jobs=jobs, progress=progress)
-    x, y = generator(seed).uniform(0, _FIELD, (planned.sensors, 2)).round(2).T
-    write_table(pl.DataFrame({"id": np.arange(planned.sensors) + 1, "x": x, "y": y}), folder / "layout.csv")
+    write_table(scatter(_FIELD, sensors=planned.sensors, seed=seed), folder / "layout.csv")
     audited = audit(folder / "layout.csv", _FIELD, range=_RANGE)
 
     write_table(pl.DataFrame(formula_grid()), folder / "formula-grid.csv")

@@ -92,6 +92,7 @@ def watch(
     *,
     on_alerts: "Callable[[Sequence[Alert]], None]",
     on_bad_line: "Callable[[BadLine], None]" = lambda bad: None,
+    on_reports: Callable[[pl.DataFrame], None] | None = None,
     on_event: Callable[[str], None] = lambda event: None,
     timeout: float = 10.0,
     stop: threading.Event | None = None,
@@ -113,7 +114,7 @@ def watch(
     if detector.kind != "detector":
         raise MotewatchError(f"`watch` needs a detector, trained on node telemetry; this model is a {detector.kind}.")
     if mqtt is None:
-        watcher = Watcher(detector, on_alerts, on_bad_line)
+        watcher = Watcher(detector, on_alerts, on_bad_line, on_reports)
         on_event("Listening")
         # Unbuffered, because Python cannot exit while a thread waits on a buffered standard input.
         watcher.follow(StreamSource(stream or sys.stdin.buffer.raw), timeout, stop)  # type: ignore[union-attr]
@@ -126,7 +127,7 @@ def watch(
             connection.publish(json.dumps(vars(alert)))
         on_alerts(alerts)
 
-    watcher = Watcher(detector, announce, on_bad_line)
+    watcher = Watcher(detector, announce, on_bad_line, on_reports)
     connection = Connection(
         Broker(mqtt, alerts_topic, client_id, ca_file, cert_file, key_file, allow_plain_password), on_event
     )

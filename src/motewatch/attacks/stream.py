@@ -10,12 +10,12 @@ from typing import IO, Any, Protocol
 import numpy as np
 import polars as pl
 
-from motewatch.attacks.detector import CONTEXT, ROW, honest_class, judge
+from motewatch.attacks.detector import CONTEXT, ROW, Verdicts, honest_class, judge
 from motewatch.attacks.evidence import Evidence
 from motewatch.attacks.features import FEATURES, row_features
 from motewatch.attacks.lines import MAX_LINE, BadLine, LineParser
 from motewatch.attacks.rounds import Ready, Tracker
-from motewatch.attacks.telemetry import ROUND, TICKET, read_reports
+from motewatch.attacks.telemetry import DATA_R, ENERGY, IS_CH, ROUND, TICKET, TO_BS, read_reports
 from motewatch.core.arrays import Array, Floats
 from motewatch.learning.model import Model
 
@@ -81,9 +81,13 @@ class StreamSource:
 
 class Watcher:
     def __init__(
-        self, model: Model, on_alerts: Callable[[Sequence[Alert]], None], on_bad_line: Callable[[BadLine], None]
+        self,
+        model: Model,
+        on_alerts: Callable[[Sequence[Alert]], None],
+        on_bad_line: Callable[[BadLine], None],
+        on_reports: Callable[[pl.DataFrame], None] | None = None,
     ) -> None:
-        self.tally = Tally()
+        self.tally, self._on_reports = Tally(), on_reports
         self._model, self._on_alerts, self._on_bad_line = model, on_alerts, on_bad_line
         self._parser, self._tracker = LineParser(model.schema.names, self._count_bad_line), Tracker()
         models = {name: model.predictors[name] for name in (CONTEXT, ROW) if name in model.predictors}
@@ -177,11 +181,22 @@ class Watcher:
                     for (id_, node, network), number, label, chance, why, whole, odd in parts
                 ]
             )
+        if self._on_reports is not None:
+            self._on_reports(self._summary(reports, verdicts, places)[np.argsort(places)])
         waiting = np.delete(np.arange(len(self._tickets)), places)
         self._names, self._tickets = self._names[waiting], self._tickets[waiting]
         if len(places) > len(waiting):
             # Gathered text still points into its old buffers, which would otherwise pile up.
             self._names = pl.DataFrame(self._names.to_dict(as_series=False), schema=self._names.schema)
+
+    def _summary(self, reports: Floats, verdicts: Verdicts, places: Array) -> pl.DataFrame:
+        numbers = {"round": ROUND, "is_head": IS_CH, "received": DATA_R, "forwarded": TO_BS, "energy": ENERGY}
+        return self._names[places].with_columns(
+            *(pl.Series(name, reports[:, column]) for name, column in numbers.items()),
+            label=pl.Series(self._model.schema.classes).gather(verdicts.labels),
+            probability=verdicts.confidence,
+            alert=verdicts.labels != honest_class(self._model),
+        )
 
     def _explain(self, reports: Floats, features: Array, rows: Array, labels: Array, in_context: Array) -> list[Any]:
         reasons: list[Any] = [None] * len(rows)

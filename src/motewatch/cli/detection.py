@@ -18,6 +18,14 @@ from motewatch.cli.options import AsJson, ModelFile, OutputTable, Seed, split_na
 
 _BAD_LINES_SHOWN = 20  # after these, one a second
 
+Mqtt = Annotated[str | None, Option(metavar="URL", help="mqtt[s]://host[:port][/topic]")]
+AlertsTopic = Annotated[str, Option(help="Where alerts are published.")]
+ClientId = Annotated[str | None, Option(help="The session's name at the broker.")]
+CaFile = Annotated[Path | None, Option(help="Certificates to trust, in place of the system's.")]
+CertFile = Annotated[Path | None, Option(help="This client's certificate.")]
+KeyFile = Annotated[Path | None, Option(help="Its private key.")]
+PlainPassword = Annotated[bool, Option("--allow-plain-password", help="Send it without TLS.")]
+
 
 def traffic(
     output: OutputTable,
@@ -52,16 +60,14 @@ def traffic(
 
 def watch(
     model: ModelFile,
-    mqtt: Annotated[
-        str | None, Option(metavar="URL", help="mqtt[s]://host[:port][/topic], not standard input.")
-    ] = None,
+    mqtt: Mqtt = None,
     timeout: Annotated[float, Option(help="Judge a round after this many seconds of silence.")] = 10.0,
-    alerts_topic: Annotated[str, Option(help="Where alerts are published.")] = "motewatch/alerts",
-    client_id: Annotated[str | None, Option(help="The session's name at the broker.")] = None,
-    ca_file: Annotated[Path | None, Option(help="Certificates to trust, in place of the system's.")] = None,
-    cert_file: Annotated[Path | None, Option(help="This client's certificate.")] = None,
-    key_file: Annotated[Path | None, Option(help="Its private key.")] = None,
-    allow_plain_password: Annotated[bool, Option("--allow-plain-password", help="Send it without TLS.")] = False,
+    alerts_topic: AlertsTopic = "motewatch/alerts",
+    client_id: ClientId = None,
+    ca_file: CaFile = None,
+    cert_file: CertFile = None,
+    key_file: KeyFile = None,
+    allow_plain_password: PlainPassword = False,
     as_json: Annotated[bool, Option("--json", hidden=True)] = True,
 ) -> None:
     """Raise alerts, as JSON lines, from live CSV or JSON Lines.
@@ -107,4 +113,34 @@ def watch(
     )
 
 
-COMMANDS = (traffic, watch)
+def serve(
+    model: Annotated[list[Path] | None, Option(help="A predictor or a detector. Repeat it to give both.")] = None,
+    port: Annotated[int, Option(help="0 picks a free one.")] = 8000,
+    host: Annotated[str, Option(help="Beyond loopback, set MOTEWATCH_TOKEN too.")] = "127.0.0.1",
+    replay: Annotated[Path | None, Option(help="A telemetry file for the monitor.")] = None,
+    mqtt: Mqtt = None,
+    alerts_topic: AlertsTopic = "motewatch/alerts",
+    client_id: ClientId = None,
+    ca_file: CaFile = None,
+    cert_file: CertFile = None,
+    key_file: KeyFile = None,
+    allow_plain_password: PlainPassword = False,
+) -> None:
+    """Start the web page and the HTTP API."""
+    motewatch.serve(
+        model or (),
+        port=port,
+        host=host,
+        replay=replay,
+        mqtt=mqtt,
+        on_event=lambda address: print(f"Motewatch is at {address}", file=sys.stderr),
+        alerts_topic=alerts_topic,
+        client_id=client_id,
+        ca_file=ca_file,
+        cert_file=cert_file,
+        key_file=key_file,
+        allow_plain_password=allow_plain_password,
+    )
+
+
+COMMANDS = (traffic, watch, serve)

@@ -60,6 +60,10 @@ def read_features(path: Path) -> list[Feature]:
         document = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise MotewatchError(f"{path} is not valid JSON: {error}.") from error
+    return features_in(str(path), document)
+
+
+def features_in(path: str, document: Any) -> list[Feature]:
     items = document.get("features", [document]) if isinstance(document, dict) else None
     if not isinstance(items, list):
         raise MotewatchError(f"{path} is not GeoJSON: it should be a Feature or a FeatureCollection.")

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from motewatch.core.errors import MotewatchError
-from motewatch.core.progress import OnProgress, Progress
+from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.seeds import task_seed
 from motewatch.coverage.field import TooDenseError
 from motewatch.coverage.scenario import Scenario
@@ -68,6 +68,7 @@ class _Ladder:
     ) -> None:
         self.at, self.nested, self.barriers, self.seed, self.executor = at, nested, barriers, seed, executor
         self.passes_from, self.fails_to = np.full(trials, 2**62), np.zeros(trials, np.int64)
+        self.on_trials: OnProgress = silent
         self.known: dict[tuple[int, int], int] = {}
 
     def successes(self, rung: int, trials: int) -> int:
@@ -76,7 +77,9 @@ class _Ladder:
                 self.passes_from[:], self.fails_to[:] = 2**62, 0
             open_trials = np.flatnonzero((self.passes_from[:trials] > rung) & (self.fails_to[:trials] < rung))
             if len(open_trials):
-                counts = run_trials(self.at(rung), self.seed, open_trials, self.executor, enough=self.barriers)
+                counts = run_trials(
+                    self.at(rung), self.seed, open_trials, self.executor, enough=self.barriers, progress=self.on_trials
+                )
                 self.passes_from[open_trials[counts >= self.barriers]] = rung
                 self.fails_to[open_trials[counts < self.barriers]] = rung
             self.known[rung, trials] = int((self.passes_from[:trials] <= rung).sum())
@@ -121,8 +124,12 @@ def plan(
     # A few trials find the neighbourhood, or show quickly that there is none; more then narrow it down.
     rung, stride = first, first
     stages = [size for size in (4, 40, _CURVE_TRIALS) if size < trials] + [trials]
+
+    def announce(stage: int) -> None:
+        ladder.on_trials = lambda _: progress(Progress("Planning", stage, len(stages) + 1))
+
     for stage, size in enumerate(stages):
-        progress(Progress("Planning", stage, len(stages) + 1))
+        announce(stage)
         check_trials(size, at(rung).sensors)
         share = min(confidence, 1 - 2 / size)
         try:
@@ -138,7 +145,7 @@ def plan(
         rung, stride = found, max(1, found // 25 if solve_for == "sensors" else _RANGE_RUNGS_A_DECADE // 80)
 
     chosen, successes = at(rung), ladder.successes(rung, trials)
-    progress(Progress("Planning", len(stages), len(stages) + 1))
+    announce(len(stages))
     sample = min(trials, _CURVE_TRIALS)
     foot = ladder.lowest(1, min(sample, 40), rung, stride, top) or rung
     rungs = np.linspace(max(1, foot - (rung - foot) // 4 - 1), rung, _CURVE_POINTS).round().astype(int)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator as Random
@@ -96,11 +98,15 @@ class Neighbourhood:
         return Neighbourhood(centre, whitening, landmarks, max(_LEAST_REACH, 1.5 * float(np.quantile(gaps, 0.99))))
 
     def outside(self, inputs: Floats) -> Flags:
+        points = np.nan_to_num((inputs - self.centre) @ self.whitening)
+        far: Flags = self._tree.query(points, distance_upper_bound=self.reach)[0] > self.reach
+        return far
+
+    @cached_property
+    def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        points = np.nan_to_num((inputs - self.centre) @ self.whitening)
-        far: Flags = KDTree(self.landmarks).query(points, distance_upper_bound=self.reach)[0] > self.reach
-        return far
+        return KDTree(self.landmarks)
 
 
 def doubts(inputs: Floats, names: Sequence[str], ranges: Ranges, neighbourhood: Neighbourhood) -> list[str | None]:

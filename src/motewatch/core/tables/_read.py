@@ -29,8 +29,8 @@ def table_format(path: Path) -> str:
     return Path(name).suffix
 
 
-def read_table(source: TableLike, *, allow_empty: bool = False) -> Table:
-    """Read CSV or TSV (also in gzip or zip), Parquet, xlsx or JSON Lines, or take a table in memory."""
+def read_table(source: TableLike, *, allow_empty: bool = False, name: str = "the table") -> Table:
+    """Read CSV, TSV, gzip, zip, Parquet, xlsx or JSON Lines, or take a table in memory, called `name`."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
@@ -41,7 +41,10 @@ def read_table(source: TableLike, *, allow_empty: bool = False) -> Table:
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise MotewatchError(f"Cannot read {path} as a table: {describe(error)}.") from error
     else:
-        table = _from_frame("the table", _in_memory(source))
+        try:
+            table = _from_frame(name, _in_memory(source))
+        except (pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+            raise MotewatchError(f"Cannot read {name}: {describe(error)}.") from error
     if not len(table) and not allow_empty:
         raise MotewatchError(f"{table.source} has no rows of data.")
     _check_size(table.source, len(table), len(table.columns))
@@ -62,7 +65,8 @@ def _in_memory(source: Any) -> pl.DataFrame:
         raise MotewatchError(
             f"A table is a path, a data frame, a dict of columns or a list of records; got {type(source)}."
         )
-    return pl.DataFrame(source, strict=False, infer_schema_length=None)
+    frame = pl.DataFrame(source, strict=False, infer_schema_length=None)
+    return frame if frame.width else pl.DataFrame()
 
 
 def _from_frame(source: str, frame: pl.DataFrame) -> Table:

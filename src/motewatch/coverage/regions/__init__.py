@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike
@@ -35,7 +36,7 @@ __all__ = [
     "walk",
 ]
 
-RegionLike = Region | PathLike | tuple[float, float]
+RegionLike = Region | PathLike | tuple[float, float] | dict[str, Any]
 
 _SIZE = r"\s*([-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))\s*m?\s*"
 _FORMS: dict[str, Callable[..., Region]] = {
@@ -46,7 +47,7 @@ _FORMS: dict[str, Callable[..., Region]] = {
 
 
 def parse_region(region: RegionLike) -> Region:
-    """From `100x50`, `(100, 50)`, `disc:40`, `ring:30,60` or the path of a GeoJSON file."""
+    """From `100x50`, `(100, 50)`, `disc:40`, `ring:30,60` or GeoJSON, as a file or a dict."""
     if isinstance(region, Region):
         return region
     if isinstance(region, tuple):
@@ -55,8 +56,8 @@ def parse_region(region: RegionLike) -> Region:
         found = re.fullmatch(form, str(region).strip(), re.IGNORECASE)
         if found and all(re.fullmatch(r"[^.]*(\d\.|\.\d)?[^.]*", size) for size in found.groups()):
             return build(*map(float, found.groups()))
-    if Path(region).suffix.lower() in (".geojson", ".json"):
+    if isinstance(region, dict) or Path(region).suffix.lower() in (".geojson", ".json"):
         from motewatch.coverage.regions._geojson import read_region
 
-        return read_region(Path(region))
+        return read_region(region if isinstance(region, dict) else Path(region))
     raise MotewatchError(f"region must be LxW, disc:R, ring:R1,R2 or a .geojson file; got {str(region)!r}.")

@@ -4,14 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.geography import Feature, Projection, read_features
+from motewatch.coverage.geography import Feature, Projection, features_in, read_features
 from motewatch.coverage.regions._base import Region
 from motewatch.coverage.regions._corridor import MAX_CORNERS, Corridor
 from motewatch.coverage.regions._round import Disc, Ring
 
 
-def read_region(path: Path) -> Region:
-    features = read_features(path)
+def read_region(source: Path | dict[str, Any]) -> Region:
+    path = "the region" if isinstance(source, dict) else str(source)
+    features = features_in(path, source) if isinstance(source, dict) else read_features(source)
     shapes = [item for item in features if item.kind != "Point" or "radius" in item.properties]
     if len(shapes) != 1:
         raise MotewatchError(
@@ -24,18 +25,18 @@ def read_region(path: Path) -> Region:
     in_metres = str(shape.properties.get("units", "")).lower() in ("m", "metres", "meters")
     if in_metres and shape.kind == "Point":
         raise MotewatchError(f"{path}: in metres, give a round region as disc:R or ring:R1,R2.")
-    projection = None if in_metres else Projection.about(str(path), shape.points)
+    projection = None if in_metres else Projection.about(path, shape.points)
     points = shape.points if projection is None else projection.to_metres(shape.points)
 
     region: Region
     if shape.kind == "LineString":
-        region = Corridor.along(str(path), points, _needed(path, shape, "width"))
+        region = Corridor.along(path, points, _needed(path, shape, "width"))
     elif shape.kind == "Polygon":
         entry, exit = (_needed(path, shape, name) for name in ("entry", "exit"))
         if len(points) < 5 or (points[0] != points[-1]).any():
             raise MotewatchError(f"{path}: the polygon needs four corners or more, and must end on its first.")
         region = Corridor(
-            str(path), points[:-1], *(edges if isinstance(edges, list) else [edges] for edges in (entry, exit))
+            path, points[:-1], *(edges if isinstance(edges, list) else [edges] for edges in (entry, exit))
         )
     elif "inner_radius" in shape.properties:
         region = Ring(shape.properties["inner_radius"], shape.properties["radius"])
@@ -45,7 +46,7 @@ def read_region(path: Path) -> Region:
     return region
 
 
-def _needed(path: Path, shape: Feature, name: str) -> Any:
+def _needed(path: str, shape: Feature, name: str) -> Any:
     if shape.properties.get(name) is None:
         meaning = "in metres" if name == "width" else "an edge's number from 0, or a list of them"
         raise MotewatchError(f"{path}: a {shape.kind} needs the property `{name}` ({meaning}).")

@@ -1,0 +1,135 @@
+import base64
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from processes import serving
+
+import motewatch
+from motewatch.core.results import to_json
+from motewatch.coverage.published import COLUMNS
+
+LAYOUT = {"id": ["a", "b", "c"], "x": [20, 50, 80], "y": [10, 20, 10]}
+FIELD = {"region": "100x50", "range": 21}
+CORRIDOR = {
+    "geometry": {"type": "LineString", "coordinates": [[0, 15], [100, 15]]},
+    "properties": {"width": 30, "units": "m"},
+}
+
+
+@pytest.fixture(scope="module")
+def client(detector, predictor):
+    with (
+        serving("--model", detector.output, "--model", predictor.output) as url,
+        httpx.Client(base_url=url, timeout=120) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("simulate", FIELD | {"sensors": 40, "trials": 50, "seed": 3}),
+        ("plan", FIELD | {"barriers": 2, "confidence": 0.9}),
+        ("audit", FIELD | {"layout": LAYOUT}),
+        ("audit", {"layout": LAYOUT, "region": CORRIDOR, "range": 21}),
+        ("repair", FIELD | {"layout": LAYOUT, "barriers": 2}),
+    ],
+)
+def test_routes_answer_as_the_library_does(client, route, body):
+    assert client.post(f"api/{route}", json=body).json() == to_json(getattr(motewatch, route)(**body))
+
+
+def test_predict_and_detect(client, detector, telemetry):
+    rows = [dict(zip(COLUMNS, row, strict=False)) for row in [(5000, 15, 30, 100), (5000, 15, 30, 400)]]
+    first, second = client.post("api/predict", json={"rows": rows}).json()["predictions"]
+    assert (round(first["prediction"]), second["prediction"]) in ((30, None), (29, None))
+    answers = client.post("api/detect", json={"rows": telemetry[:300].to_dicts()}).json()["predictions"]
+    assert answers == motewatch.predict(detector.model, telemetry[:300]).table[:, -4:].to_dicts()
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "field"),
+    [
+        ("simulate", FIELD | {"sensors": 10**7}, "sensors"),
+        ("simulate", FIELD, "sensors"),
+        ("simulate", FIELD | {"sensors": 5, "region": "0x5"}, "region"),
+        ("simulate", FIELD | {"sensors": 5, "deployment": "heap"}, "deployment"),
+        ("simulate", FIELD | {"sensors": 5, "cluster": "127.0.0.1:1"}, "cluster"),
+        ("audit", FIELD | {"layout": LAYOUT | {"id": ["a", "a", "c"]}}, "layout"),
+        ("audit", FIELD | {"layout": LAYOUT | {"x": [1]}}, "layout"),
+        ("audit", FIELD | {"layout": "layout.csv"}, "layout"),
+        ("audit", FIELD | {"layout": LAYOUT, "region": "fence.geojson"}, "region"),
+        ("repair", FIELD | {"layout": LAYOUT, "barriers": 500, "range": 0.001}, "barriers"),
+        ("predict", {"rows": [{"Area": 5000}]}, "rows"),
+        ("layout", FIELD | {"name": "a.gz", "content": ""}, "name"),
+    ],
+)
+def test_mistakes_name_the_field(client, route, body, field):
+    response = client.post(f"api/{route}", json=body)
+    assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, ["body", field])
+
+
+def test_an_upload_is_called_by_its_own_name(client):
+    body = FIELD | {"name": "../north.csv", "content": base64.b64encode(b"id,x,y\na,1,oops\nb,2,3\nc,3,3\n").decode()}
+    assert client.post("api/layout", json=body).json()["detail"][0]["msg"].startswith("../north.csv, row 2: 'oops'")
+
+
+def test_host_origin_and_size_are_checked(client):
+    assert client.get("health").json()["status"] == "ok"
+    assert client.get("health", headers={"Host": "other.example"}).status_code == 403
+    assert (
+        client.post("api/region", json={"region": "9x9"}, headers={"Origin": "http://other.example"}).status_code == 403
+    )
+    endless = (b" " * 2**20 for _ in range(33))
+    assert client.post("api/audit", content=endless, headers={"Content-Type": "application/json"}).status_code == 413
+
+
+def test_a_long_job_blocks_nothing_else(client):
+    with ThreadPoolExecutor() as pool:
+        long = pool.submit(
+            client.post, "api/simulate", json={"region": "2000x100", "range": 20, "sensors": 4000, "trials": 12_000}
+        )
+        time.sleep(0.3)
+        assert client.post("api/audit", json=FIELD | {"layout": LAYOUT}).json()["barriers"] == 1
+        assert not long.done()
+        assert long.result().status_code in (200, 422)
+
+
+def test_tokens(command):
+    assert "MOTEWATCH_TOKEN" in command("serve", "--host", "0.0.0.0", status=2).stderr
+    with serving(MOTEWATCH_TOKEN="sixteen-letters-or-more") as url:
+        statuses = [
+            httpx.post(
+                f"{url}api/region", json={"region": "9x9"}, headers={"Authorization": f"Bearer {token}"}, timeout=120
+            ).status_code
+            for token in ("wrong", "sixteen-letters-or-more")
+        ]
+    assert statuses == [401, 200]
+
+
+@pytest.mark.needs("mosquitto")
+def test_the_monitor_follows_a_broker(detector, telemetry, broker):
+    broker.start()
+    with serving("--model", detector.output, "--mqtt", f"mqtt://127.0.0.1:{broker.port}/site/reports") as url:
+        broker.send([telemetry[:201].write_csv()])
+        for _ in range(600):
+            board = httpx.get(f"{url}api/monitor", timeout=60).json()
+            if board["reports"] >= 200:
+                break
+            time.sleep(0.1)
+    assert len(board["nodes"]) == 100
+    assert board["alert_count"] == len(board["alerts"]) > 0
+
+
+def test_schemathesis_finds_no_server_error(client, tmp_path):
+    assert {"/api/audit", "/api/detect", "/health"} <= set(json.loads(client.get("openapi.json").text)["paths"])
+    options = "--checks not_a_server_error --max-examples 25 --seed 0 --phases examples,fuzzing --request-timeout 120"
+    line = [Path(sys.executable).with_name("schemathesis"), "run", f"{client.base_url}openapi.json", *options.split()]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
