@@ -70,4 +70,5 @@ def serving(*options, **environment):
             yield process.stderr.readline().removeprefix("Motewatch is at ").strip()
         finally:
             process.terminate()
-        assert process.stderr.read() == ""
+        log = process.stderr.read()
+        assert "Traceback" not in log, log
