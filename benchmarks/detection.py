@@ -71,8 +71,10 @@ def whole_runs(folder):
         trainer, model, learn, test = _trial(seed, partial(fold, seed))
         confusion += np.array(trainer.score(model, test).confusion)
         rows, labels = trainer.data.reports[:, : len(MEASUREMENTS)], trainer.data.labels
-        peer = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.05, reg_lambda=1, verbose=-1)
-        peer_errors += (peer.fit(rows[learn], labels[learn]).predict(rows[test]) != labels[test]).sum()
+        peers = (lightgbm.LGBMClassifier(n_estimators=150, reg_lambda=penalty, verbose=-1) for penalty in (0, 10))
+        peer_errors += min(
+            (peer.fit(rows[learn], labels[learn]).predict(rows[test]) != labels[test]).sum() for peer in peers
+        )
         # Labels that contradict the row: a "normal" head that floods, and an attacker that is not a head.
         noisy += np.where(labels[test] == trainer.data.honest, rows[test, 2] > 2, rows[test, 0] == 0).sum()
         random = np.random.default_rng(seed)
@@ -86,7 +88,9 @@ def whole_runs(folder):
             spoiled[name] = spoiled.get(name, 0) + np.array(errors) * len(chosen)
     errors = confusion.sum() - np.trace(confusion)
     yield Figure("error", 100 * errors / len(table), "%", note=f"{errors} rows; confusion {confusion.tolist()}")
-    yield Figure("row-only LightGBM's error", 100 * peer_errors / len(table), "%")
+    yield Figure(
+        "row-only LightGBM's error", 100 * peer_errors / len(table), "%", note="the better of two, in each fold"
+    )
     yield Figure("errors as a share of LightGBM's", errors / peer_errors, at_most=0.5)
     yield Figure("macro-F1", macro(class_rates(confusion)[3], confusion), at_least=0.985)
     yield Figure("rows whose label contradicts them", noisy)

@@ -48,11 +48,13 @@ _CATBOOST_SPACE: dict[str, Dimension] = {
     "l2_leaf_reg": Real(0.3, 5, log=True),
     "random_strength": Choice([0]),
     "bootstrap_type": Choice(["No"]),
+    "score_function": Choice(["L2"]),
     "rsm": Choice([0.35]),
     "border_count": Choice([63]),
 }
 # Without context there are few features and the classes overlap, so each tree looks harder.
 _ROW_ONLY = {"rsm": 1, "border_count": 254}
+_MORE_TREES = 1.6  # for a final fit on several times the rows that the search saw
 # Large steps, so that the first trees alone make a good model for a small device.
 _PORTABLE = {
     "model": "catboost",
@@ -139,9 +141,14 @@ class Trainer:
 
     def _fit(self, rows: Ints, parameters: Parameters, *, portable: bool = False) -> dict[str, Predictor]:
         random, seed = generator(self.recipe.seed, SAMPLING), task_seed(self.recipe.seed, FIT)
-        jobs = {CONTEXT: (self.data.samples(rows, True, random), parameters)} if self.data.has_order else {}
+        is_default, jobs = self.recipe.model == "catboost" and self.recipe.space is None, {}
+        if self.data.has_order:
+            samples = self.data.samples(rows, True, random)
+            is_large = is_default and len(samples) > 2 * _TUNING_ROWS
+            more = {"iterations": round(_MORE_TREES * parameters["iterations"])} if is_large else {}
+            jobs[CONTEXT] = samples, parameters | more
         alone = self.data.samples(rows, False, random)
-        jobs[ROW] = alone, parameters | (_ROW_ONLY if "rsm" in parameters else {})
+        jobs[ROW] = alone, parameters | (_ROW_ONLY if is_default else {})
         if portable:
             jobs[PORTABLE] = replace(alone, inputs=measured(self.schema, alone.inputs)), _PORTABLE
         futures = {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
