@@ -238,7 +238,7 @@ def broker(folder):
                 publisher = threading.Thread(target=lambda messages=messages: list(map(send, messages)))
                 publisher.start()
                 seen = b""
-                while b'"id": "end"' not in (seen := seen[-20:] + process.stdout.read(2**16)):
+                while b'"id":"end"' not in (seen := seen[-20:] + process.stdout.read(2**16)):
                     pass
                 yield Figure(f"{size} reports a message", count / (time.perf_counter() - started), "rows/s")
             process.terminate()

@@ -1,6 +1,5 @@
 """Generated telemetry, and watching the real thing."""
 
-import json
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -124,7 +123,7 @@ def watch(
 
     def announce(alerts: "Sequence[Alert]") -> None:
         for alert in alerts:
-            connection.publish(json.dumps(vars(alert)))
+            connection.publish(alert.as_json())
         on_alerts(alerts)
 
     watcher = Watcher(detector, announce, on_bad_line, on_reports)

@@ -41,6 +41,30 @@ class LineParser:
 
     def parse(self, content: bytes) -> list[Table]:
         """Tables of sound reports, in order, from whole lines."""
+        if not content:
+            return []
+        plain = self._from_plain_csv(content)
+        tables = self._line_by_line(content) if plain is None else [plain]
+        return [table for table in map(self._sound, tables) if len(table)]
+
+    def _from_plain_csv(self, content: bytes) -> Table | None:
+        """The usual case in one step: nothing but records, of the right length, with plain numbers."""
+        count = content.count(b"\n")
+        if not self._header or b'"' in content or b" " in content or b"{" in content:
+            return None
+        if content.count(self._separator.encode()) != count * (len(self._header) - 1) or len(content) > count * 1000:
+            return None
+        schema = {name: pl.Float64 if name in self._wanted else pl.String for name in self._header}
+        try:
+            frame = pl.read_csv(content, has_header=False, schema=schema, separator=self._separator)
+        except pl.exceptions.PolarsError:
+            return None
+        if frame.height != count:
+            return None
+        self._count += count
+        return Table("the stream", frame, np.arange(self._count - count, self._count) + 1)
+
+    def _line_by_line(self, content: bytes) -> list[Table]:
         lines = content.decode(errors="replace").replace("\r", "").replace("\ufeff", "").split("\n")[:-1]
         first, self._count = self._count + 1, self._count + len(lines)
         tables: list[Table] = []
@@ -50,8 +74,7 @@ class LineParser:
 
         def flush() -> None:
             if rows:
-                table = self._from_json(rows, numbers) if in_json else self._from_csv(rows, numbers)
-                tables.append(self._sound(table))
+                tables.append(self._from_json(rows, numbers) if in_json else self._from_csv(rows, numbers))
                 rows.clear()
                 numbers.clear()
 
@@ -79,7 +102,7 @@ class LineParser:
             rows.append(line)
             numbers.append(number)
         flush()
-        return [table for table in tables if len(table)]
+        return tables
 
     def _as_header(self, line: str) -> tuple[str, list[str]] | None:
         if "data" not in line.lower():  # every header names a DATA column, and this spares most records the full test
@@ -164,7 +187,8 @@ class LineParser:
         columns = {}
         for name in [*self._wanted, *({"round"} & set(table.columns))]:
             values, missing = table.parse(name)
-            columns[name] = values
+            if table.frame[name].dtype == pl.String:
+                columns[name] = values
             wrong = ~(np.abs(values) <= Table.LARGEST)
             if wrong.any():
                 gaps += missing
@@ -172,7 +196,8 @@ class LineParser:
                     causes.setdefault(row, f"{str(table.frame[name][row])[:40]!r} in {name!r} is not a usable number")
         for row in np.flatnonzero(2 * gaps > len(self._wanted)).tolist():
             causes.setdefault(row, "most of its measurements are missing")
-        table = Table(table.source, pl.DataFrame(table.frame.to_dict() | columns), table.rows)
+        if columns:  # so that they are not parsed again
+            table = Table(table.source, pl.DataFrame(table.frame.to_dict() | columns), table.rows)
         for row in sorted(causes):
             self._reject(BadLine(int(table.rows[row]), causes[row]))
         return table.take(np.delete(np.arange(len(table)), list(causes))) if causes else table

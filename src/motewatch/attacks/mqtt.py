@@ -75,7 +75,7 @@ class Connection:
     def stop_accepting(self) -> None:
         self._stopping = True
 
-    def publish(self, line: str) -> None:
+    def publish(self, line: bytes) -> None:
         self._offered += 1
         self._client.publish(self._broker.alerts_topic, line, qos=1)
 

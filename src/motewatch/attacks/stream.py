@@ -5,9 +5,11 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, Any, Protocol
 
 import numpy as np
+import orjson
 import polars as pl
 
 from motewatch.attacks.detector import CONTEXT, ROW, Verdicts, honest_class, judge
@@ -17,11 +19,13 @@ from motewatch.attacks.lines import MAX_LINE, BadLine, LineParser
 from motewatch.attacks.rounds import Ready, Tracker
 from motewatch.attacks.telemetry import DATA_R, ENERGY, IS_CH, ROUND, TICKET, TO_BS, read_reports
 from motewatch.core.arrays import Array, Floats
+from motewatch.core.workers import job_count
 from motewatch.learning.model import Model
 
 _POLL_SECONDS = 0.05
 _READ_BYTES = 2**20
 _BATCH_BYTES = 2**22
+_WORTH_THREADS = 5000  # reports
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Alert:
     evidence: dict[str, float]  # the measurements that drove it, strongest first
     judged_by: str  # "context" or "row"
     unfamiliar: bool
+
+    def as_json(self) -> bytes:
+        return orjson.dumps(self)
 
 
 @dataclass
@@ -95,7 +102,7 @@ class Watcher:
         # Who sent each report that is yet to be judged.
         self._names = pl.DataFrame(schema=dict.fromkeys(("id", "node", "network"), pl.String))
         self._tickets = np.empty(0)
-        self._next_ticket = 0
+        self._next_ticket, self._cores = 0, job_count(None)
         self._warm_up()
 
     def follow(self, source: Source, timeout: float, stop: threading.Event) -> None:
@@ -145,7 +152,8 @@ class Watcher:
             return
         reports = np.concatenate([*ready.in_rounds, *ready.alone])
         features = np.concatenate(ready.features) if ready.features else np.empty((0, len(FEATURES)), np.float32)
-        verdicts = judge(self._model, reports, features, np.arange(len(reports)) < len(features), 1)
+        threads = self._cores if len(reports) > _WORTH_THREADS else 1
+        verdicts = judge(self._model, reports, features, np.arange(len(reports)) < len(features), threads)
         places = np.searchsorted(self._tickets, reports[:, TICKET])
         flagged = np.flatnonzero(verdicts.labels != honest_class(self._model))
         flagged = flagged[np.argsort(places[flagged])]
@@ -226,9 +234,10 @@ class Watcher:
 
 
 def _plain(number: float) -> float:
-    return int(number) if number.is_integer() else number
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
+@lru_cache(maxsize=4096)
 def _name(text: str | None) -> int | str | None:
     """A plain whole number as one; anything else, such as 007, as the text that it is."""
     is_number = (

@@ -73,7 +73,7 @@ def read_reports(table: Table, wanted: Sequence[str], first_ticket: int = 0) -> 
 
     id_column, node, round_, head = (table.find(*names) for names in (ID_NAMES, NODE_NAMES, ROUND_NAMES, HEAD_NAMES))
     node = node or (id_column if round_ else None)
-    nothing = pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    nothing = pl.Series(dtype=pl.String).clear(len(table))
     node_names = nothing if node is None else table.frame[node]
     if head is not None:
         values[:, HEAD] = _identities(table, head)

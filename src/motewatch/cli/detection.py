@@ -1,6 +1,5 @@
 """The commands about node telemetry."""
 
-import json
 import signal
 import sys
 import threading
@@ -78,8 +77,8 @@ def watch(
     bad_lines, shown_at = 0, 0.0
 
     def on_alerts(alerts: Sequence[Any]) -> None:
-        sys.stdout.write("".join(json.dumps(vars(alert)) + "\n" for alert in alerts))
-        sys.stdout.flush()
+        with open(sys.stdout.fileno(), "wb", closefd=False) as out:  # buffered, so that a write is never partial
+            out.write(b"\n".join([alert.as_json() for alert in alerts]) + b"\n")
 
     def on_bad_line(bad: Any) -> None:
         nonlocal bad_lines, shown_at

@@ -13,7 +13,7 @@ import numpy as np
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.compiled import compiled
 from motewatch.coverage.bits import BLOCK, all_of, highest_bit, holds, remove
-from motewatch.coverage.field import DOUBTFUL, Field, link
+from motewatch.coverage.field import Field, linked
 from motewatch.coverage.flow import FREE, SIDE
 from motewatch.coverage.spacing import sensors_needed
 from motewatch.coverage.walls import Walls, in_sight, seam_crossings
@@ -39,10 +39,7 @@ class Costs(NamedTuple):
 
 @compiled
 def gap_cost(field: Field, walls: Walls, costs: Costs, first: int, second: int) -> int:
-    apart = math.sqrt((field.x[first] - field.x[second]) ** 2 + (field.y[first] - field.y[second]) ** 2)
-    doubtful = (field.role[first] | field.role[second]) & DOUBTFUL
-    near = apart <= min(field.r[first] + field.r[second], costs.radio[first], costs.radio[second])
-    if near and (not doubtful or link(field, walls, first, second) == 0):
+    if linked(field, walls, min(costs.radio[first], costs.radio[second]), first, second):
         return 0
     x1, y1, x2, y2 = costs.x[first], costs.y[first], costs.x[second], costs.y[second]
     if min(costs.reach[first], costs.reach[second]) <= 0:

@@ -4,12 +4,13 @@ import numpy as np
 
 from motewatch.core.arrays import Ints
 from motewatch.core.compiled import compiled
-from motewatch.coverage.field import Field, Sensors, pack
+from motewatch.coverage.field import Field, Sensors, linked, pack
 from motewatch.coverage.flow import SIDE, max_flow
 from motewatch.coverage.rings import closed_loops
 from motewatch.coverage.walls import Walls
 
 ALL = 2**31
+_LOOK_AHEAD = 40
 
 
 def count_barriers(trials: Sensors, walls: Walls, radio: float, enough: int = ALL) -> Ints:
@@ -20,8 +21,11 @@ def count_barriers(trials: Sensors, walls: Walls, radio: float, enough: int = AL
 def find_chains(sensors: Sensors, walls: Walls, radio: float) -> list[Ints]:
     """The most chains found that share no sensor, each from start to end."""
     field = pack(sensors)
-    before = closed_loops(field, walls, radio, ALL)[1] if walls.inner else max_flow(field, walls, radio, ALL)[1]
-    return [field.original[chain] for chain in follow(before)]
+    if walls.inner:
+        return [field.original[loop] for loop in follow(closed_loops(field, walls, radio, ALL)[1])]
+    return [
+        field.original[_taut(field, walls, radio, chain)] for chain in follow(max_flow(field, walls, radio, ALL)[1])
+    ]
 
 
 def find_cut(sensors: Sensors, walls: Walls) -> tuple[Ints, int | None]:
@@ -38,6 +42,19 @@ def follow(before: Ints) -> list[Ints]:
     """Chains from predecessors."""
     members, ends = _follow(before)
     return np.split(members, ends)[:-1]
+
+
+@compiled
+def _taut(field: Field, walls: Walls, radio: float, chain: Ints) -> Ints:
+    """A chain without the detours that rerouting left in it."""
+    kept = place = 0
+    while place < len(chain) - 1:
+        here, ahead = chain[place], min(len(chain) - 1, place + _LOOK_AHEAD)
+        while ahead > place + 1 and not linked(field, walls, radio, here, chain[ahead]):
+            ahead -= 1
+        kept, place = kept + 1, ahead
+        chain[kept] = chain[place]
+    return chain[: kept + 1]
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.core.compiled import compiled
+from motewatch.core.compiled import compiled, inlined
 from motewatch.core.errors import MotewatchError
 from motewatch.coverage.bits import BLOCK
 from motewatch.coverage.walls import TOLERANCE, Walls, in_sight, inside, seam_crossings, shared_point
@@ -72,7 +72,7 @@ def pack(sensors: Sensors) -> Field:
     return Field(x, y, r, role, original, boxes, nearby_from, nearby)
 
 
-@compiled
+@inlined
 def link(field: Field, walls: Walls, first: int, second: int) -> int:
     """For overlapping discs: UNLINKED, or how often the step between them winds round a ring (else 0)."""
     x1, y1, x2, y2 = field.x[first], field.y[first], field.x[second], field.y[second]
@@ -83,6 +83,15 @@ def link(field: Field, walls: Walls, first: int, second: int) -> int:
     if math.isnan(x):
         return UNLINKED
     return seam_crossings(x1, y1, x, y) + seam_crossings(x, y, x2, y2) if walls.inner > 0 else 0
+
+
+@inlined
+def linked(field: Field, walls: Walls, radio: float, first: int, second: int) -> bool:
+    """Whether any two sensors may be neighbours in a chain, without crossing a ring's seam."""
+    reach = min(field.r[first] + field.r[second], radio)
+    if (field.x[first] - field.x[second]) ** 2 + (field.y[first] - field.y[second]) ** 2 > reach * reach:
+        return False
+    return not (field.role[first] | field.role[second]) & DOUBTFUL or link(field, walls, first, second) == 0
 
 
 @compiled

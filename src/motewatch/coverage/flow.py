@@ -106,7 +106,7 @@ def _copy(source: Ints, target: Ints) -> None:
         target[block] = source[block]
 
 
-@compiled
+@inlined
 def _first_linked(field: Field, walls: Walls, here: int, block: int, word: int, free: int) -> int:
     """Drop overlaps that lie outside the region, until the highest bit, and the highest free one, are real links."""
     for wanted in (free, -1):

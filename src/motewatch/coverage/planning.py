@@ -122,7 +122,7 @@ def plan(
     needed = int(np.searchsorted(betaincinv(np.arange(1, trials + 1), np.arange(trials, 0, -1), 0.05), confidence)) + 1
 
     # A few trials find the neighbourhood, or show quickly that there is none; more then narrow it down.
-    rung, stride = first, first
+    rung, stride, shoulder = first, first, top
     stages = [size for size in (4, 40, _CURVE_TRIALS) if size < trials] + [trials]
 
     def announce(stage: int) -> None:
@@ -131,6 +131,12 @@ def plan(
     for stage, size in enumerate(stages):
         announce(stage)
         check_trials(size, at(rung).sensors)
+        if size == trials > _CURVE_TRIALS and nested:
+            # Every trial runs once, on the curve's shoulder. Above it, only those that failed need run again.
+            shoulder = (
+                ladder.lowest(round(min(confidence, 0.9) * _CURVE_TRIALS), _CURVE_TRIALS, rung, stride, top) or rung
+            )
+            ladder.successes(shoulder, trials)
         share = min(confidence, 1 - 2 / size)
         try:
             found = ladder.lowest(needed if size == trials else max(1, round(share * size)), size, rung, stride, top)
@@ -149,7 +155,7 @@ def plan(
     sample = min(trials, _CURVE_TRIALS)
     foot = ladder.lowest(1, min(sample, 40), rung, stride, top) or rung
     rungs = np.linspace(max(1, foot - (rung - foot) // 4 - 1), rung, _CURVE_POINTS).round().astype(int)
-    sizes = dict.fromkeys(rungs.tolist(), sample) | {rung: trials}
+    sizes = {step: trials if step >= shoulder else sample for step in rungs.tolist()} | {rung: trials}
     curve = [
         CurvePoint(at(step).sensors, _single_range(at(step)), ladder.successes(step, size) / size, size)
         for step, size in sizes.items()

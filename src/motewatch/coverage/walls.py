@@ -44,7 +44,7 @@ def nearest_on_line(edges: Floats, xs: Floats, ys: Floats) -> tuple[Floats, Floa
     return near_x, near_y, along
 
 
-@compiled
+@inlined
 def inside(walls: Walls, x: float, y: float) -> bool:
     edges = walls.edges
     if not len(edges):

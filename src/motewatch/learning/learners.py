@@ -70,7 +70,9 @@ class CatBoost(Learner):
         return cls(catboost.CatBoost(settings | parameters).fit(pool))
 
     def predict(self, inputs: Array, threads: int) -> Any:
-        return self.native.predict(inputs, prediction_type=self._output, thread_count=threads)
+        # It reads columns, and would otherwise turn the rows round itself, more slowly.
+        columns = np.asfortranarray(inputs)
+        return self.native.predict(columns, prediction_type=self._output, thread_count=threads)
 
     def to_bytes(self) -> bytes:
         return self.saved_as("cbm")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
@@ -200,7 +201,7 @@ def surfaces(dependences: Sequence[Dependence], quantity: str) -> Figure:
         part.colorbar(flat.pcolormesh(x, y, surface.values, cmap="viridis"), ax=flat, label=label(quantity))
         hidden = np.ma.masked_where(surface.supported, surface.values)
         if not surface.supported.all():
-            flat.pcolor(x, y, hidden, hatch="///", alpha=0.0, hatchcolor=(1, 1, 1, 0.8))
+            flat.pcolor(x, y, hidden, hatch="//", cmap=ListedColormap(["none"]), hatchcolor="white")
         relief.plot_wireframe(x, y, surface.values, color="grey", linewidth=0.4)
         relief.plot_surface(
             x,

@@ -101,16 +101,14 @@ def ranking(standings: Sequence[Standing], metric: str) -> list[Block]:
 
 
 def tangles(insight: Insight) -> list[str]:
-    return [
-        f"These inputs move together, so their importances cannot be told apart: {', '.join(group)}."
-        for group in insight.together
-    ]
+    groups = "; ".join(" + ".join(group) for group in insight.together)
+    return [f"These inputs move together, so their importances cannot be told apart: {groups}."] if groups else []
 
 
 def dependence(
     insight: Insight, quantity: str, titles: Sequence[str] = ("Importance", "Partial dependence", "Sensitivity")
 ) -> list[Block]:
-    rows = list(zip(insight.inputs, *(shares.tolist() for shares in insight.importance.values()), strict=True))
+    rows = list(zip(insight.inputs, *(shares.round(6).tolist() for shares in insight.importance.values()), strict=True))
     blocks: list[Block] = [
         Picture(titles[0], charts.importances(insight.inputs, insight.importance), " ".join(tangles(insight))),
         Tabular(f"{titles[0]}, in numbers", ("input", *insight.importance), sorted(rows, key=lambda row: -row[1])),

@@ -244,8 +244,8 @@ LT_FS_ID = Paper(
         ("The labels against exact counts", "overstatement"),
     ),
     differences=(
-        "The grid prefers a larger C than the published 0.1. The paper gives neither its kernel's degree nor "
-        "its scale, and C means little without them.",
+        "The headline is the grid's choice. The row at the published C and epsilon is the nearer match to the paper, "
+        "which gives neither its grid nor its kernel's degree.",
         "The benchmarks' published errors are far above ours. A published R near 1 beside an RMSE of 30 to 60 means a "
         "large offset or a wrong scale, which we do not see with any of these models.",
         _BIAS,

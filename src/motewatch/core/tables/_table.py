@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import ClassVar, NoReturn
 
 import numpy as np
@@ -35,11 +36,10 @@ class Table:
     def find(self, *names: str) -> str | None:
         """The column that goes by the first of `names` present, whatever its case, spacing and unit."""
         for name in names:
-            if name in self.frame:
+            if name in self._by_key[None]:
                 return name
             for keep_unit in (True, False):
-                key = column_key(name, keep_unit=keep_unit)
-                matches = [column for column in self.columns if column_key(column, keep_unit=keep_unit) == key]
+                matches = self._by_key[keep_unit].get(column_key(name, keep_unit=keep_unit), [])
                 if len(matches) > 1:
                     raise MotewatchError(f"{self.source}: both {matches[0]!r} and {matches[1]!r} could be {name!r}.")
                 if matches and units_clash(name, matches[0]):
@@ -47,6 +47,11 @@ class Table:
                 if matches:
                     return matches[0]
         return None
+
+    @cached_property
+    def _by_key(self) -> dict[bool | None, dict[str, list[str]]]:
+        """The columns by their keys with units, without, and (under None) by their names."""
+        return _index(tuple(self.columns))
 
     def require(self, *names: str) -> str:
         column = self.find(*names)
@@ -74,9 +79,11 @@ class Table:
 
     def parse(self, column: str) -> tuple[Floats, Flags]:
         """The numbers, with NaN for any other cell, and which cells are empty or marked as missing."""
-        cells = self.frame[column]
-        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-            values = cells.cast(pl.Float64).to_numpy()
+        cells = self.frame.get_column(column)
+        kind = cells.dtype
+        if kind.is_numeric() or kind == pl.Boolean:
+            values = (cells if kind.is_float() or kind.is_integer() else cells.cast(pl.Float64)).to_numpy()
+            values = values.astype(float, copy=False)
             return values, np.isnan(values)
         cells = cells.cast(pl.String)
         values = cells.cast(pl.Float64, strict=False).to_numpy()
@@ -106,3 +113,12 @@ class Table:
 
     def fail(self, index: int, cause: str) -> NoReturn:
         raise MotewatchError(f"{self.source}, row {self.rows[index]}: {cause}.")
+
+
+@lru_cache(maxsize=32)  # a stream asks about the same header at every batch
+def _index(columns: tuple[str, ...]) -> dict[bool | None, dict[str, list[str]]]:
+    index: dict[bool | None, dict[str, list[str]]] = {True: {}, False: {}, None: {name: [name] for name in columns}}
+    for column in columns:
+        for keep_unit in (True, False):
+            index[keep_unit].setdefault(column_key(column, keep_unit=keep_unit), []).append(column)
+    return index

@@ -1,6 +1,7 @@
 // The picture of a field: what is where on the canvas. It works nothing out about barriers.
 
 const COLOURS = ["#0072B2", "#009E73", "#B87A00", "#B5568C", "#3D93C6", "#6B6B00"];
+const colourOf = (barrier) => COLOURS[barrier] ?? `hsl(${(137.5 * barrier) % 360} 60% 36%)`;
 const DANGER = "#C24E00";
 const MOST_DISCS = 2500;
 
@@ -74,7 +75,7 @@ export class View {
 
     const marks = new Map(sensors.map((sensor) => [sensor.id, { sensor, at: this.toScreen(sensor.x, sensor.y), colour: "#8a94a3" }]));
     const chains = (audit?.paths ?? []).map((path) => path.map((id) => marks.get(id)).filter(Boolean));
-    chains.forEach((chain, number) => chain.forEach((mark) => (mark.colour = COLOURS[number % COLOURS.length])));
+    chains.forEach((chain, number) => chain.forEach((mark) => (mark.colour = colourOf(number))));
     const isVisible = ([across, down], margin) => across > -margin && across < width + margin && down > -margin && down < height + margin;
     const visible = [...marks.values()].filter(({ sensor, at }) => isVisible(at, sensor.range * this.scale));
     const isCrowded = visible.length > MOST_DISCS;
@@ -89,7 +90,7 @@ export class View {
     rings.forEach((ring) => stroke(ring, "#1c2430", 1));
     chains.forEach((chain, number) => {
       const points = chain.map((mark) => mark.at);
-      stroke(ground.closed ? [...points, points[0] ?? [0, 0]] : points, COLOURS[number % COLOURS.length], isCrowded ? 0.7 : 2);
+      stroke(ground.closed ? [...points, points[0] ?? [0, 0]] : points, colourOf(number), isCrowded ? 0.7 : 2);
     });
     const dot = isCrowded ? 0.7 : this.scale * (sensors[0]?.range ?? 0) < 14 ? 1.6 : 3.5;
     for (const { sensor, at, colour } of visible) {
