@@ -16,6 +16,7 @@ import motewatch
 from motewatch import MotewatchError
 from motewatch.attacks import rounds
 from motewatch.attacks.evidence import _credit
+from motewatch.attacks.features import FEATURES
 from motewatch.attacks.stream import Watcher
 from motewatch.attacks.telemetry import MEASUREMENTS, NETWORK, read_reports
 from motewatch.core.tables import read_table
@@ -44,6 +45,7 @@ FORMS = {
         "\ufeffSite report\r\n\r\n" + table.write_csv(line_terminator="\r\n").replace(",", ", ")[:-2]
     ),
     "semicolons": lambda table: table.write_csv(separator=";", decimal_comma=True),
+    "old Mac": lambda table: table.write_csv(line_terminator="\r"),
     "quoted": lambda table: table.write_csv(quote_style="always"),
     "mixed": lambda table: (
         table[:1550].write_ndjson() + table[1550:3000].rename(str.upper).write_ndjson() + table[3000:].write_csv()
@@ -106,7 +108,9 @@ def test_evidence_adds_up_to_the_models_own_score(detector, telemetry):
 def test_another_family_explains_its_alerts_too(telemetry):
     model = motewatch.train(telemetry, model="decision-tree", budget=1, jobs=1).model
     floods = [alert for alert in watched(model, telemetry.write_csv())[0] if alert["attack"] == "Flooding"]
-    assert np.mean([next(iter(alert["evidence"])) == "ADV_S" for alert in floods]) > 0.5
+    used = np.array(FEATURES)[model.predictors["context"].learner.native.feature_importances_ > 0]
+    assert len(used) < 15
+    assert np.mean([next(iter(alert["evidence"])) in used for alert in floods]) > 0.9
 
 
 def test_endless_new_networks_are_forgotten_but_judged(telemetry, monkeypatch):
@@ -200,3 +204,35 @@ def test_tls_and_credentials(detector, telemetry, broker, tmp_path, monkeypatch)
         with pytest.raises(MotewatchError, match=cause) as caught:
             motewatch.watch(detector.model, on_alerts=print, **options)
         assert "sesame" not in str(caught.value)
+
+
+def test_mangled_lines_are_never_fatal(detector, telemetry):
+    rng = np.random.default_rng(0)
+    header, *records = telemetry[:40].write_csv().encode().splitlines()
+    lines = [header, *records, *telemetry[:40].write_ndjson().encode().splitlines()]
+    scraps = [
+        b'"',
+        b",",
+        b"{",
+        b"}",
+        b"[1]",
+        b"\xff",
+        b"\x00",
+        b"1e999",
+        b"null",
+        b"true",
+        b"-",
+        b" ",
+        b"9" * 30,
+        b"\\ud800",
+    ]
+    watcher = Watcher(detector.model, lambda alerts: [alert.as_json() for alert in alerts], lambda bad: None)
+    watcher.feed(header + b"\n" + records[0] + b"\n", 0)
+    for _ in range(400):
+        batch = []
+        for line in (lines[pick] for pick in rng.integers(0, len(lines), rng.integers(1, 4))):
+            at = rng.integers(0, len(line))
+            batch.append(line[:at] + scraps[rng.integers(len(scraps))] + line[at + rng.integers(0, 9) :] + b"\n")
+        watcher.feed(b"".join(batch), 0)
+    watcher.finish()
+    assert min(watcher.tally.reports, watcher.tally.bad_lines) > 50

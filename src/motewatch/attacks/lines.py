@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 
 from motewatch.attacks import telemetry
 from motewatch.core.errors import MotewatchError
-from motewatch.core.tables import Table, column_key, sniff_separator
+from motewatch.core.tables import Table, column_key, plain_numbers, sniff_separator
 
 MAX_LINE = 65_536
 
@@ -37,7 +38,7 @@ class LineParser:
         self._wanted, self._reject = wanted, on_bad_line
         self._header: list[str] = []
         self._separator = ","
-        self._count = 0
+        self._count, self._is_under_way = 0, False
 
     def parse(self, content: bytes) -> list[Table]:
         """Tables of sound reports, in order, from whole lines."""
@@ -45,6 +46,7 @@ class LineParser:
             return []
         plain = self._from_plain_csv(content)
         tables = self._line_by_line(content) if plain is None else [plain]
+        self._is_under_way |= bool(tables)
         return [table for table in map(self._sound, tables) if len(table)]
 
     def _from_plain_csv(self, content: bytes) -> Table | None:
@@ -90,6 +92,7 @@ class LineParser:
                     and line.count(self._separator) + 1 == len(self._header)
                 )
                 if not plain or not line[:1].isdigit():
+                    self._is_under_way |= bool(rows)
                     if header := self._as_header(line):
                         flush()
                         self._separator, self._header = header
@@ -114,6 +117,8 @@ class LineParser:
         if len(set(names)) <= len(self._wanted) // 2:
             return None
         if missing := [name for name in self._wanted if name not in names]:
+            if self._is_under_way:  # then it is one bad line among good ones
+                return None
             raise MotewatchError(f"The stream's header has no column {missing[0]!r}, which this detector needs.")
         return separator, [name if name and name not in names[:at] else f"unused {at}" for at, name in enumerate(names)]
 
@@ -140,9 +145,10 @@ class LineParser:
             frame = pl.read_csv(text.encode(), has_header=False, schema=schema, separator=self._separator)
         if " " in text or '"' in text:
             frame = frame.select(pl.all().str.strip_chars().replace("", None))
-        if self._separator == ";" and "," in text:
-            frame = frame.with_columns(pl.col(self._wanted).str.replace(",", ".", literal=True))
-        return Table("the stream", frame, np.array(numbers))
+        table = Table("the stream", frame, np.array(numbers))
+        with suppress(MotewatchError):  # an ambiguous number stays as it is, and spoils only its own line
+            table = plain_numbers(table, self._separator)
+        return table
 
     def _from_json(self, lines: list[str], numbers: list[int]) -> Table:
         try:
@@ -190,6 +196,8 @@ class LineParser:
             if table.frame[name].dtype == pl.String:
                 columns[name] = values
             wrong = ~(np.abs(values) <= Table.LARGEST)
+            if name == telemetry.MEASUREMENTS[telemetry.IS_CH]:
+                wrong |= values * (1 - values) != 0
             if wrong.any():
                 gaps += missing
                 for row in np.flatnonzero(wrong & ~missing).tolist():

@@ -1,6 +1,7 @@
 """Watching a stream of reports."""
 
 import queue
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -75,6 +76,8 @@ class StreamSource:
         try:
             # `read1` returns what has arrived, without waiting for a full buffer.
             while not self._stopping and (chunk := getattr(stream, "read1", stream.read)(_READ_BYTES)):
+                if b"\n" not in chunk and b"\r" in chunk[:-1]:  # lines that end in a carriage return alone
+                    chunk = chunk.replace(b"\r", b"\n")
                 lines, newline, rest = (rest + chunk).rpartition(b"\n")
                 rest = rest[: 4 * MAX_LINE + 4]  # an endless line is refused all the same
                 if newline:
@@ -240,7 +243,5 @@ def _plain(number: float) -> float:
 @lru_cache(maxsize=4096)
 def _name(text: str | None) -> int | str | None:
     """A plain whole number as one; anything else, such as 007, as the text that it is."""
-    is_number = (
-        text is not None and len(text) < 16 and text.isascii() and text.isdigit() and (text[0] != "0" or text == "0")
-    )
-    return int(text) if is_number and text else text
+    number = re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", text or "")
+    return int(number[1]) if number else text

@@ -1,6 +1,5 @@
 """The one exception that Motewatch raises on purpose, and the checks that raise it."""
 
-import math
 from collections.abc import Mapping
 from importlib.util import find_spec
 from numbers import Integral, Real
@@ -17,8 +16,8 @@ class MotewatchError(ValueError):
 
 def check_number(name: str, value: float, low: float, high: float) -> float:
     """Return `value` if it lies in [low, high]; NaN does not."""
-    if not isinstance(value, Real) or not math.isfinite(value) or not low <= value <= high:
-        raise MotewatchError(f"{name} must be a number from {low:,.10g} to {high:,.10g}; got {value}.")
+    if not isinstance(value, Real) or not low <= value <= high:
+        raise MotewatchError(f"{name} must be a number from {low:,.10g} to {high:,.10g}; got {_shown(value)}.")
     return float(value)
 
 
@@ -26,7 +25,7 @@ def check_count(name: str, value: float, low: int, high: int) -> int:
     """Return `value` if it is a whole number in [low, high]."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or not low <= value <= high:
-        raise MotewatchError(f"{name} must be a whole number from {low:,} to {high:,}; got {value}.")
+        raise MotewatchError(f"{name} must be a whole number from {low:,} to {high:,}; got {_shown(value)}.")
     return int(value)
 
 
@@ -42,3 +41,7 @@ def require_extra(extra: str) -> None:
     """Name a missing optional dependency before any work starts."""
     if find_spec(_EXTRA_MODULES[extra]) is None:
         raise MotewatchError(f"This needs the {extra!r} extra. In Motewatch's folder, run: pip install '.[{extra}]'")
+
+
+def _shown(value: object) -> str:
+    return f"the text {value!r}" if isinstance(value, str) else str(value)

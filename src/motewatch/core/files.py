@@ -1,6 +1,7 @@
 """Reading whole files within a limit, and writing them all or not at all."""
 
 import gzip
+import logging
 import os
 import secrets
 import zipfile
@@ -14,8 +15,10 @@ from motewatch.core.errors import MotewatchError
 
 PathLike = str | os.PathLike[str]
 
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # its warning becomes our error
+
 MAX_BYTES = 2**31
-UNPACK_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError)
+_UNPACK_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -30,7 +33,7 @@ def read_bytes(path: Path) -> bytes:
                     raise MotewatchError(f"{path} holds more than the limit of {MAX_BYTES // 2**30} GiB. Split it.")
                 chunks.append(chunk)
             return b"".join(chunks)
-    except UNPACK_ERRORS as error:
+    except _UNPACK_ERRORS as error:
         raise MotewatchError(f"Cannot read {path}: {describe(error)}.") from error
 
 
@@ -38,8 +41,9 @@ def read_text(path: Path) -> str:
     """The file's text, in any of the encodings that spreadsheets write."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+    decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
+    if text is None or "\0" in text or (text and decoded.contains_replacement_characters):
         raise MotewatchError(
             f"{path} is not plain text. Save it as UTF-8, or give it the file ending of its real format."
         )

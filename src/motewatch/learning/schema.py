@@ -21,6 +21,7 @@ _BARRIERS = re.compile(r"barrier|^k$")
 # Row numbers, and what `sweep` and `predict` add to a table.
 _NEVER_INPUTS = re.compile(r"id|index|row|standarderror|prediction\w*|unsupported|probability|unfamiliar|judgedby")
 _MOST_LEVELS = 32
+_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?(%|[ck]?m|m2|m²|s|ms|j|db)$"
 _SPELLINGS = {"greyhole": "grayhole", "scheduling": "tdma", "tdmascheduling": "tdma"}
 
 
@@ -164,6 +165,8 @@ def find_inputs(table: Table, target: str, ignore: Sequence[str]) -> tuple[tuple
         elif table.holds_numbers(column):
             inputs.append(Input(column))
         else:
+            if _level_keys(table, column).str.contains(_WITH_UNIT).mean() > 0.5:  # type: ignore[operator]
+                table.numbers(column)  # refuses it by row, where leaving it out would spoil the model quietly
             counts = _level_keys(table, column).value_counts().sort("count", "level", descending=[True, False])
             # Text that hardly repeats, or never changes, is a name or a note.
             is_category = (
