@@ -106,10 +106,12 @@ def test_evidence_adds_up_to_the_models_own_score(detector, telemetry):
 
 
 def test_another_family_explains_its_alerts_too(telemetry):
-    model = motewatch.train(telemetry, model="decision-tree", budget=1, jobs=1).model
+    model = motewatch.train(
+        telemetry, model="decision-tree", space={"max_depth": motewatch.Choice([3])}, budget=1, jobs=1
+    ).model
     floods = [alert for alert in watched(model, telemetry.write_csv())[0] if alert["attack"] == "Flooding"]
     used = np.array(FEATURES)[model.predictors["context"].learner.native.feature_importances_ > 0]
-    assert len(used) < 15
+    assert len(used) < 8
     assert np.mean([next(iter(alert["evidence"])) in used for alert in floods]) > 0.9
 
 
