@@ -99,8 +99,8 @@ class _Run:
         loudness = np.where(floods, 2.0, 1.0)
         points = self.positions[alive]
         pairs = KDTree(points).sparse_distance_matrix(KDTree(points[heads]), 2 * _ADVERT_RANGE, output_type="ndarray")
-        pairs = np.sort(pairs, order=["i", "j"])
-        listener, sender, apart = pairs["i"], heads[pairs["j"]], pairs["v"]
+        order = np.argsort(pairs["i"] * count + pairs["j"])  # the tree's own order may differ between versions
+        listener, sender, apart = pairs["i"][order], heads[pairs["j"][order]], pairs["v"][order]
         audible = (listener != sender) & (apart <= _ADVERT_RANGE * loudness[sender])
         on_air = np.bincount(listener, adverts[sender] * audible, count)
         clear = (1 - _LOSS) * (1 - 1 / _ADVERT_SLOTS) ** np.maximum(on_air - 1, 0)
@@ -108,7 +108,9 @@ class _Run:
 
         # A member joins the head that it heard loudest.
         options = np.flatnonzero((heard > 0) & ~is_head[listener])
-        options = options[np.lexsort((apart[options] / loudness[sender[options]], listener[options]))]
+        faintness, least = apart[options] / loudness[sender[options]], np.full(count, np.inf)
+        np.minimum.at(least, listener[options], faintness)
+        options = options[faintness == least[listener[options]]]
         members, firsts = np.unique(listener[options], return_index=True)
         head, distance = np.full(count, -1), np.zeros(count)
         head[members], distance[members] = sender[options[firsts]], apart[options[firsts]]

@@ -1,5 +1,6 @@
 """Tune, test and refit a detector."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,11 +80,14 @@ class Trainer:
     def train(self, test_share: float, way: str | None) -> Trained:
         (learn, test), way = self.test_split(test_share, way)
         search, thresholds = self.tune(learn, way)
+        everything = np.arange(len(self.data.labels))
+        # All fits are started together, the longest first, so that no core waits.
+        refits = self._start(everything, search.parameters)
         trial = self.fit(learn, search, thresholds, portable=True)
         metrics = self.score(trial, test)
         # The portable model is not refitted, so that the scores which `export` prints are its own.
         portable = trial.predictors[PORTABLE]
-        final = self.fit(np.arange(len(self.data.labels)), search, thresholds)
+        final = self._model(everything, self._finish(refits), thresholds)
         model = replace(
             final,
             predictors=final.predictors | {PORTABLE: portable},
@@ -107,11 +111,14 @@ class Trainer:
         return search, {} if most is None else self._thresholds(inner, search.parameters, most)
 
     def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], *, portable: bool = False) -> Model:
+        return self._model(rows, self._finish(self._start(rows, search.parameters, portable=portable)), thresholds)
+
+    def _model(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Model:
         values = measured(self.schema, self.data.reports[rows])
         return Model(
             kind="detector",
             schema=self.schema,
-            predictors=self._fit(rows, search.parameters, portable=portable),
+            predictors=predictors,
             ranges=Ranges.learn(values),
             data=DataMark.of(values),
             seed=self.recipe.seed,
@@ -139,7 +146,7 @@ class Trainer:
             recipe = replace(recipe, space=_CATBOOST_SPACE)
         return tune(both, [(np.arange(len(learn)), np.arange(len(learn), len(both)))], recipe, self.engine, _BUDGET)
 
-    def _fit(self, rows: Ints, parameters: Parameters, *, portable: bool = False) -> dict[str, Predictor]:
+    def _start(self, rows: Ints, parameters: Parameters, *, portable: bool = False) -> dict[str, Future[Predictor]]:
         random, seed = generator(self.recipe.seed, SAMPLING), task_seed(self.recipe.seed, FIT)
         is_default, jobs = self.recipe.model == "catboost" and self.recipe.space is None, {}
         if self.data.has_order:
@@ -151,10 +158,12 @@ class Trainer:
         jobs[ROW] = alone, parameters | (_ROW_ONLY if is_default else {})
         if portable:
             jobs[PORTABLE] = replace(alone, inputs=measured(self.schema, alone.inputs)), _PORTABLE
-        futures = {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
+        return {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
+
+    def _finish(self, futures: dict[str, Future[Predictor]]) -> dict[str, Predictor]:
         predictors: dict[str, Predictor] = {}
         for name, future in futures.items():
-            self.engine.progress(Progress(f"Fitting on {len(rows):,} rows", len(predictors), len(futures)))
+            self.engine.progress(Progress("Fitting", len(predictors), len(futures)))
             predictors[name] = future.result()
         return predictors
 
@@ -167,7 +176,7 @@ class Trainer:
             ROW: row_features(data.reports[heads]),
         }
         thresholds = {}
-        for name, predictor in self._fit(learn, parameters).items():
+        for name, predictor in self._finish(self._start(learn, parameters)).items():
             suspicion = 1 - predictor.predict(inputs[name])[:, data.honest]
             if not len(suspicion):
                 raise MotewatchError(
