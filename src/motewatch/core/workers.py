@@ -12,6 +12,7 @@ from motewatch.core.errors import MotewatchError, check_count, require_extra
 
 MAX_JOBS = 1024
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 20
 
 
 def job_count(jobs: int | None) -> int:
@@ -42,12 +43,11 @@ def workers(jobs: int | None, cluster: str | None = None, *, processes: bool = F
         with _cluster_workers(cluster) as executor:
             yield executor
     elif processes and count > 1:
-        from joblib.externals.loky import get_reusable_executor
-
-        pool = get_reusable_executor(count, timeout=20)
+        pool = _process_pool(count)
         try:
             yield pool
         except BaseException:
+            _process_pool.cache_clear()
             pool.shutdown(kill_workers=True)
             raise
     else:
@@ -56,6 +56,14 @@ def workers(jobs: int | None, cluster: str | None = None, *, processes: bool = F
             yield threads
         finally:
             threads.shutdown(cancel_futures=True)
+
+
+@cache
+def _process_pool(count: int) -> Any:
+    """Kept for the next job, until its workers have idled a while. Loky's own shared pool belongs to joblib."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(count, timeout=_IDLE_SECONDS)
 
 
 @contextmanager
