@@ -16,7 +16,7 @@ from sklearn.svm import SVR
 import motewatch
 from motewatch import MotewatchError
 from motewatch.learning.catalogue import FAMILIES
-from motewatch.learning.estimators import ElmanNetwork
+from motewatch.learning.estimators import ElmanNetwork, GaussianProcess
 from motewatch.learning.metrics import classification_metrics, regression_metrics
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples
@@ -89,6 +89,17 @@ def test_a_value_of_zero_stops_lt_fs_svr_but_not_auto():
     with pytest.raises(MotewatchError, match="row 7: 'b' is zero or less"):
         motewatch.train(rows, model="lt-fs-svr")
     assert motewatch.train(rows, budget=16, jobs=1).search.failed == 0
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "matern"])
+@pytest.mark.parametrize("scales", [1, 3])
+def test_the_gaussian_likelihood_is_scikit_learns(kernel, scales):
+    random, model = np.random.default_rng(0), GaussianProcess(kernel)
+    rows = random.normal(size=(30, 3)), random.normal(size=30), random.uniform(0.5, 2, 30)
+    logs = random.normal(size=scales + 3)
+    expected = model.process(logs, rows[2]).fit(*rows[:2]).log_marginal_likelihood()
+    assert model.surprise(logs, *rows)[0] == pytest.approx(-expected)
+    assert check_grad(lambda at: model.surprise(at, *rows)[0], lambda at: model.surprise(at, *rows)[1], logs) < 1e-3
 
 
 def test_the_elman_gradient():

@@ -3,13 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern
 from sklearn.linear_model import OrthogonalMatchingPursuit
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -18,18 +18,6 @@ from motewatch.core.arrays import Floats
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     pass
-
-
-class _RowNoise(WhiteKernel):  # type: ignore[misc]
-    """Noise of one learned level, of which each row has a given multiple."""
-
-    def __init__(self, noise_level: float, noise_level_bounds: Any, multiples: Floats) -> None:
-        super().__init__(noise_level, noise_level_bounds)
-        self.multiples = multiples
-
-    def __call__(self, X: Floats, Y: Floats | None = None, eval_gradient: bool = False) -> Any:
-        noise = np.diag(self.noise_level * self.multiples)
-        return (noise, noise[:, :, None]) if eval_gradient else noise
 
 
 class GaussianProcess(_Regressor):
@@ -63,19 +51,52 @@ class GaussianProcess(_Regressor):
     def _learn(self, X: Floats, y: Floats, multiples: Floats) -> GaussianProcessRegressor:
         sample = np.random.default_rng(self.random_state).permutation(len(y))[: self.SAMPLE]
         columns = X.shape[1]
-        scales = np.full(columns if self.scales == "each" and columns <= self.MOST_SCALES else 1, 2 * columns**0.5)
-        bounds = (0.1, 1e3)
-        shape = RBF(scales, bounds) if self.kernel == "rbf" else Matern(scales, bounds, nu=2.5)
-        signal = ConstantKernel(1, (1e-6, 1e3)) * shape + ConstantKernel(0.1, (1e-6, 10)) * DotProduct(1, "fixed")
-        noise = _RowNoise(0.01, (1e-8, 10), multiples[sample])
-        learned = GaussianProcessRegressor(signal + noise, optimizer=_descend).fit(X[sample], y[sample]).kernel_
-        return GaussianProcessRegressor(learned.k1, alpha=learned.k2.noise_level * multiples, optimizer=None).fit(X, y)
+        count = columns if self.scales == "each" and columns <= self.MOST_SCALES else 1
+        found = minimize(
+            self.surprise,
+            np.log([1, *[2 * columns**0.5] * count, 0.1, 0.01]),
+            (X[sample], y[sample], multiples[sample]),
+            jac=True,
+            bounds=np.log([(1e-6, 1e3), *[(0.1, 1e3)] * count, (1e-6, 10), (1e-8, 10)]),
+            method="L-BFGS-B",
+            options={"maxfun": 40, "ftol": 1e-4},  # by then the likelihood is as good as settled
+        )
+        return self.process(found.x, multiples).fit(X, y)
 
+    def process(self, logs: Floats, multiples: Floats) -> GaussianProcessRegressor:
+        """From the logarithms of the signal's variance, the scales, the trend's variance and the noise's."""
+        signal, *scales, trend, noise = np.exp(logs).tolist()
+        shape = RBF(np.array(scales)) if self.kernel == "rbf" else Matern(np.array(scales), nu=2.5)
+        kernel = ConstantKernel(signal) * shape + ConstantKernel(trend) * DotProduct(1, "fixed")
+        return GaussianProcessRegressor(kernel, alpha=noise * multiples, optimizer=None)
 
-def _descend(objective: Any, start: Floats, bounds: Floats) -> tuple[Floats, float]:
-    """L-BFGS, stopped once the likelihood is as good as settled."""
-    found = minimize(objective, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"maxfun": 40, "ftol": 1e-4})
-    return found.x, found.fun
+    def surprise(self, logs: Floats, X: Floats, y: Floats, multiples: Floats) -> tuple[float, Floats]:
+        """Minus the log likelihood of `process`, and its gradient, without scikit-learn's matrix for each input."""
+        signal, *scales, trend, noise = np.exp(logs)
+        scaled = X / scales
+        squares = cdist(scaled, scaled, "sqeuclidean")
+        if self.kernel == "rbf":
+            shape = slope = signal * np.exp(-squares / 2)
+        else:
+            distances = np.sqrt(5 * squares)
+            decay = signal * np.exp(-distances)
+            shape, slope = (1 + distances + 5 / 3 * squares) * decay, 5 / 3 * (1 + distances) * decay
+        line = trend * (1 + X @ X.T)
+        factor, failed = dpotrf(shape + line + np.diag(noise * multiples + 1e-10), lower=1)
+        if failed:
+            return np.inf, np.zeros(len(logs))
+        half = dtrtri(factor, lower=1)[0]
+        weights = half.T @ (half @ y)
+        blame = (half.T @ half - np.outer(weights, weights)) / 2
+        pull = blame * slope
+        of_scales = 2 * (pull.sum(axis=1) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0))
+        gradient = (
+            np.vdot(blame, shape),
+            *(of_scales if len(scales) > 1 else [of_scales.sum()]),
+            np.vdot(blame, line),
+            noise * np.diag(blame) @ multiples,
+        )
+        return (y @ weights + len(y) * np.log(2 * np.pi)) / 2 + np.log(np.diag(factor)).sum(), np.array(gradient)
 
 
 class KernelRegression(_Regressor):
