@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from motewatch.api.drawing_board import scatter as scatter
     from motewatch.api.exporting import export as export
     from motewatch.api.layouts import audit as audit, repair as repair, schedule as schedule
+    from motewatch.api.model_files import load_model as load_model
     from motewatch.api.networks import traffic as traffic, watch as watch
     from motewatch.api.prediction import evaluate as evaluate, predict as predict
     from motewatch.api.random_fields import plan as plan, simulate as simulate, sweep as sweep
     from motewatch.api.research import explain as explain, reproduce as reproduce
     from motewatch.api.training import compare as compare, train as train
-    from motewatch.learning.model import load_model as load_model
     from motewatch.tuning.samplers import LyrebirdSampler as LyrebirdSampler, PSOSampler as PSOSampler
     from motewatch.tuning.scikit import SearchCV as SearchCV
     from motewatch.tuning.space import Choice as Choice, Integer as Integer, Real as Real
@@ -29,12 +29,12 @@ _HOMES = {
     "api.drawing_board": ("scatter",),
     "api.exporting": ("export",),
     "api.layouts": ("audit", "repair", "schedule"),
+    "api.model_files": ("load_model",),
     "api.networks": ("traffic", "watch"),
     "api.prediction": ("evaluate", "predict"),
     "api.random_fields": ("plan", "simulate", "sweep"),
     "api.research": ("explain", "reproduce"),
     "api.training": ("compare", "train"),
-    "learning.model": ("load_model",),
     "tuning.samplers": ("LyrebirdSampler", "PSOSampler"),
     "tuning.scikit": ("SearchCV",),
     "tuning.space": ("Choice", "Integer", "Real"),

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from motewatch import MotewatchError
-from motewatch.core.files import atomic_write
+from motewatch.core.outputs import write_files
 from motewatch.core.tables import read_table, write_table
 
 CLEAN = "Id,Area,Sensing Range\nnörd,5000.5,15\nb,12345,16.25\nc,7,17\n"
@@ -96,9 +96,8 @@ def test_text_stays_text_in_spreadsheets(tmp_path):
 
 def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
-    with pytest.raises(KeyboardInterrupt), atomic_write(tmp_path / "out.csv") as stream:
-        stream.write(b"half")
-        raise KeyboardInterrupt
+    with pytest.raises(MotewatchError, match=r"Cannot write .*inner"):
+        write_files({tmp_path / "out.csv": b"later", tmp_path / "out.csv" / "inner": b"later"})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 

@@ -12,7 +12,8 @@ from motewatch.api.prediction import Evaluation, answer_table
 from motewatch.api.random_fields import plan, sweep
 from motewatch.api.training import Training, train
 from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike, check_output, write_text
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output, write_file
 from motewatch.core.progress import OnProgress, silent
 from motewatch.core.tables import read_table, write_table
 from motewatch.coverage.audit import Audit
@@ -44,7 +45,7 @@ def demo(
     folder = check_output(Path(output, _MARK)).parent
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARK).exists():
         raise MotewatchError(f"{folder} already holds other files, which the demo might replace. Name a new folder.")
-    write_text(folder / _MARK, "`motewatch demo` may replace the files in this folder.\n")
+    write_file(folder / _MARK, b"`motewatch demo` may replace the files in this folder.\n")
 
     planned = plan(_FIELD, range=_RANGE, barriers=_BARRIERS, seed=seed, jobs=jobs, progress=progress)
     write_table(scatter(_FIELD, sensors=planned.sensors, seed=seed), folder / "layout.csv")

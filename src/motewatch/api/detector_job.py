@@ -14,7 +14,7 @@ from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
-from motewatch.learning.model import DataMark
+from motewatch.learning.data_mark import DataMark
 from motewatch.learning.schema import Input, Schema, read_target
 from motewatch.learning.selection import Recipe
 from motewatch.learning.training import Trained

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from motewatch.api.model_files import load_model
 from motewatch.core.errors import MotewatchError, check_count, choose, require_extra
-from motewatch.core.files import PathLike, atomic_write, check_output
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output, write_files
 from motewatch.learning.learners import CatBoost
-from motewatch.learning.model import MAIN, Model, load_model, save_model
+from motewatch.learning.model import MAIN, Model, model_bytes
 from motewatch.learning.oblivious import Forest
 
 DETECTOR_BYTES = 32_768
@@ -59,11 +61,7 @@ def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_byte
         from motewatch.learning.export.onnx_graph import onnx_bytes
 
         contents = [onnx_bytes(trained)]
-    for path, content in zip(paths, contents, strict=False):
-        with atomic_write(path) as stream:
-            stream.write(content)
-    if is_detector:
-        save_model(trained, paths[-1])
+    write_files(dict(zip(paths, [*contents, model_bytes(trained)] if is_detector else contents, strict=True)))
     schema, trees = trained.schema, predictor.learner.native.tree_count_
     return Export(
         "c" if is_c else "onnx",
@@ -79,9 +77,10 @@ def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_byte
 
 def _row_only(detector: Model, limit: int | None) -> Model:
     """The most trees of the detector's portable model that fit."""
+    from motewatch.attacks.detector import PORTABLE
     from motewatch.learning.export.c_source import flash_bytes
 
-    portable = detector.predictors["portable"]
+    portable = detector.predictors[PORTABLE]
     assert isinstance(portable.learner, CatBoost)
     forest, scores = Forest.of(portable.learner), detector.details["portable_scores"]
     fitting = [score for score in scores if limit is None or flash_bytes(detector, forest, score["trees"]) <= limit]

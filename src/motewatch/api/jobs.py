@@ -22,7 +22,7 @@ from motewatch.coverage.published import NOTICE, resemble_published_labels
 from motewatch.learning import training
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
-from motewatch.learning.model import DataMark
+from motewatch.learning.data_mark import DataMark
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import (
@@ -135,12 +135,12 @@ class PlainJob:
 def engine_for(
     cells: int, jobs: int | None, cluster: str | None, cache: PathLike | bool, progress: OnProgress
 ) -> Iterator[Engine]:
-    # Each fit sets these two for itself, but threads would undo them in the wrong order.
+    # Each fit sets the last two for itself, but threads would undo them in the wrong order.
     with (
-        one_thread(),
-        warnings.catch_warnings(action="ignore"),
         open_cache(cache) as store,
         workers(jobs, cluster, processes=cells <= _MOST_CELLS_FOR_PROCESSES) as executor,
+        one_thread(),
+        warnings.catch_warnings(action="ignore"),
     ):
         try:
             yield Engine(executor, store, progress)

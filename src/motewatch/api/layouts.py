@@ -11,7 +11,8 @@ import polars as pl
 
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import MotewatchError, check_count, check_number
-from motewatch.core.files import PathLike, check_output
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output
 from motewatch.core.progress import OnProgress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import task_seed

@@ -9,13 +9,14 @@ from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
+from motewatch.api.model_files import load_model
 from motewatch.core.errors import MotewatchError, check_count, check_number, choose, require_extra
 from motewatch.core.files import PathLike
 from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import generator
 from motewatch.core.tables import MAX_ROWS, check_table_output, write_table
-from motewatch.learning.model import Model, load_model
+from motewatch.learning.model import Model
 from motewatch.learning.schema import class_key
 
 if TYPE_CHECKING:

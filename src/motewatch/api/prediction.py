@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from motewatch.api.model_files import load_model
 from motewatch.core.arrays import Array
 from motewatch.core.files import PathLike
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
 from motewatch.core.workers import job_count
-from motewatch.learning.model import MAIN, Model, load_model
+from motewatch.learning.model import MAIN, Model
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import find_column
 from motewatch.learning.scoring import Answers, Metrics, check_inputs, estimate, score

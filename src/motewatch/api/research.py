@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from motewatch.api.jobs import engine_for
+from motewatch.api.model_files import load_model
 from motewatch.api.prediction import answer_table
 from motewatch.core.arrays import Flags, Floats
 from motewatch.core.errors import check_count, choose
@@ -20,8 +21,9 @@ from motewatch.core.tables import Table, TableLike, read_table
 from motewatch.core.workers import job_count
 from motewatch.coverage.published import formula_grid
 from motewatch.learning import explanation
+from motewatch.learning.data_mark import DataMark
 from motewatch.learning.explanation import CHANGES, Insight
-from motewatch.learning.model import MAIN, DataMark, Model, load_model
+from motewatch.learning.model import MAIN, Model
 from motewatch.learning.schema import LABEL_NAMES
 from motewatch.learning.scoring import Metrics
 from motewatch.report import sections

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from motewatch.api.jobs import Job, Options, engine_for, read_job
 from motewatch.core.errors import check_count, check_number, require_extra
-from motewatch.core.files import PathLike, check_output
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output, write_file
 from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import TableLike, check_table_output, read_table, write_table
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Standing, standings
-from motewatch.learning.model import Model, save_model
+from motewatch.learning.model import Model, model_bytes
 from motewatch.learning.scoring import Answers, Metrics
 from motewatch.learning.selection import AUTO, Recipe, model_name
 from motewatch.report.document import Destination, Heading
@@ -93,7 +94,7 @@ def train(
     with engine_for(job.cells, jobs, cluster, cache, progress) as engine:
         trained = job.train(recipe, options, engine)
     if output is not None:
-        save_model(trained.model, output)
+        write_file(output, model_bytes(trained.model))
     result = Training(
         kind=trained.model.kind,
         family=trained.search.parameters["model"],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewatch.attacks.features import row_features
+from motewatch.attacks.features import FEATURES, ROW_FEATURES, row_features
 from motewatch.attacks.rounds import Context, file_context
 from motewatch.attacks.telemetry import IS_CH, MEASUREMENTS, ROUND
 from motewatch.core.arrays import Array, Flags, Floats, Ints
@@ -53,6 +53,21 @@ class DetectionMetrics(ClassificationMetrics):
 
 def honest_class(model: Model) -> int:
     return int(model.details["honest"])
+
+
+def input_counts(model: Model) -> dict[str, int]:
+    """How many inputs each of a stored detector's models must take. Raises if its details are unusable."""
+    scores, thresholds = model.details["portable_scores"], model.details["thresholds"].values()
+    trees = model.predictors[PORTABLE].learner.native.tree_count_
+    if (
+        not 0 <= honest_class(model) < len(model.schema.classes)
+        or not set(model.schema.names) <= set(MEASUREMENTS)
+        or not all(0 <= share <= 1 for share in (*thresholds, *(each["macro_f1"] for each in scores)))
+        or not all(type(each["trees"]) is int and 0 < each["trees"] <= trees for each in scores)
+    ):
+        raise ValueError("its details do not fit its models")
+    counts = {ROW: len(ROW_FEATURES), PORTABLE: len(model.schema.names)}
+    return counts | ({CONTEXT: len(FEATURES)} if CONTEXT in model.predictors else {})
 
 
 def decide(probabilities: Floats, honest: int, threshold: float | None) -> Ints:

@@ -16,8 +16,8 @@ from urllib.parse import unquote, urlsplit
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
-from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike, describe
+from motewatch.core.errors import MotewatchError, describe
+from motewatch.core.files import PathLike
 
 REPORTS_TOPIC, ALERTS_TOPIC = "motewatch/reports", "motewatch/alerts"
 

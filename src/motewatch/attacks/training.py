@@ -25,8 +25,9 @@ from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
+from motewatch.learning.data_mark import DataMark
 from motewatch.learning.metrics import macro_f1
-from motewatch.learning.model import DataMark, Model
+from motewatch.learning.model import Model
 from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split
 from motewatch.learning.schema import Schema

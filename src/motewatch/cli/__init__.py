@@ -1,6 +1,7 @@
 """The command line: parse, call the library, show."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 import motewatch
 from motewatch.cli import barriers, detection, models, research
+from motewatch.core.outputs import discard_drafts
 
 app = typer.Typer(
     help="Intrusion detection for wireless sensor networks. Lengths are in metres.",
@@ -35,6 +37,11 @@ def _options(
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    # Passed on to the helper that tidies up after worker processes, which would complain of doing so.
+    sys.warnoptions.append("ignore:resource_tracker")
     try:
         try:
             app(prog_name="motewatch")
@@ -50,6 +57,12 @@ def main() -> None:
         if isinstance(error, BrokenPipeError):
             sys.exit(141)
         _fail(f"{error}.")
+
+
+def _stop(number: int, _: object) -> None:
+    """End at once. An exception would wait for threads, and compilers and C extensions swallow or garble it."""
+    discard_drafts()
+    os._exit(128 + number)
 
 
 def _fail(message: str) -> None:

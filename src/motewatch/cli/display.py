@@ -58,7 +58,9 @@ def progress_bar() -> Iterator[OnProgress]:
         left = f"{spent * (progress.total / progress.done - 1):.0f} s left" if progress.done and spent else ""
         note = ", ".join(filter(None, (progress.note, left)))
         if sys.stderr.isatty() and now - started > _QUIET_SECONDS:
-            bar = bar or stack.enter_context(_new_bar())
+            if bar is None:
+                bar = stack.enter_context(_new_bar())
+                bar.console.show_cursor()  # or a killed job would leave it hidden
             task = bar.task_ids[0]
             bar.update(task, description=progress.stage, completed=progress.done, total=progress.total, note=note)
         elif now - logged > _LOG_SECONDS:

@@ -11,8 +11,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike, describe
+from motewatch.core.errors import MotewatchError, describe
+from motewatch.core.files import PathLike
 
 FORMAT = 1
 

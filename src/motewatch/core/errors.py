@@ -43,5 +43,11 @@ def require_extra(extra: str) -> None:
         raise MotewatchError(f"This needs the {extra!r} extra. In Motewatch's folder, run: pip install '.[{extra}]'")
 
 
+def describe(error: BaseException) -> str:
+    """A library's complaint, in one line."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0].rstrip(".")
+
+
 def _shown(value: object) -> str:
     return f"the text {value!r}" if isinstance(value, str) else str(value)

@@ -1,12 +1,15 @@
 """One way to run tasks side by side: threads, local processes or a Dask cluster."""
 
+import os
+import signal
+import sys
+import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
-
-import joblib
 
 from motewatch.core.errors import MotewatchError, check_count, require_extra
 
@@ -17,7 +20,11 @@ _IDLE_SECONDS = 20
 
 def job_count(jobs: int | None) -> int:
     """How many cores to use; None or -1 means all."""
-    return int(joblib.cpu_count()) if jobs in (None, -1) else check_count("jobs", jobs, 1, MAX_JOBS)
+    if jobs not in (None, -1):
+        return check_count("jobs", jobs, 1, MAX_JOBS)
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 @contextmanager
@@ -45,6 +52,8 @@ def workers(jobs: int | None, cluster: str | None = None, *, processes: bool = F
     elif processes and count > 1:
         pool = _process_pool(count)
         try:
+            with ThreadPoolExecutor(1) as starter:
+                starter.submit(_start_workers, pool, count).result()
             yield pool
         except BaseException:
             _process_pool.cache_clear()
@@ -55,7 +64,8 @@ def workers(jobs: int | None, cluster: str | None = None, *, processes: bool = F
         try:
             yield threads
         finally:
-            threads.shutdown(cancel_futures=True)
+            # A fit in a thread cannot be stopped, but an interrupted caller need not wait for it.
+            threads.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 @cache
@@ -63,7 +73,31 @@ def _process_pool(count: int) -> Any:
     """Kept for the next job, until its workers have idled a while. Loky's own shared pool belongs to joblib."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(count, timeout=_IDLE_SECONDS)
+    return ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, initializer=_serve_only, initargs=(os.getpid(),))
+
+
+def _start_workers(pool: Executor, count: int) -> None:
+    """Ctrl-C reaches every process. Workers inherit this thread's deafness to it, even while they start."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    for _ in range(count):
+        pool.submit(_load_libraries)
+
+
+def _load_libraries() -> None:
+    _thread_pools()
+
+
+def _serve_only(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it, however it ends."""
+
+    def wait() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
 
 
 @contextmanager

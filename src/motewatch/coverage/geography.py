@@ -10,7 +10,8 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike, read_text, write_text
+from motewatch.core.files import PathLike, read_text
+from motewatch.core.outputs import write_file
 
 GEOJSON_SUFFIXES = (".geojson", ".json")
 
@@ -96,4 +97,4 @@ def write_features(path: PathLike, features: Iterable[Feature]) -> None:
         geometry = {"type": feature.kind, "coordinates": coordinates}
         return {"type": "Feature", "geometry": geometry, "properties": feature.properties}
 
-    write_text(path, json.dumps({"type": "FeatureCollection", "features": list(map(encode, features))}))
+    write_file(path, json.dumps({"type": "FeatureCollection", "features": list(map(encode, features))}).encode())

@@ -9,7 +9,8 @@ import polars as pl
 
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike, check_output
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output
 from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
 from motewatch.coverage.geography import GEOJSON_SUFFIXES, Feature, read_features, write_features
 from motewatch.coverage.regions import MAX_LENGTH, MIN_LENGTH, Region, check_length

@@ -9,7 +9,8 @@ from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
 from motewatch.learning.catalogue import FAMILIES
-from motewatch.learning.model import MAIN, DataMark, Model
+from motewatch.learning.data_mark import DataMark
+from motewatch.learning.model import MAIN, Model
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples, Split, hold_out, random_folds
 from motewatch.learning.schema import Schema

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from motewatch.core.errors import choose
-from motewatch.core.files import PathLike, atomic_write, check_output, write_text
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output, write_files
 from motewatch.core.results import short_number
-from motewatch.core.tables import write_table
+from motewatch.core.tables import table_bytes
 from motewatch.report.figures import figure_bytes
 
 if TYPE_CHECKING:
@@ -64,34 +65,33 @@ class Destination:
     def write(
         self, title: str, answer: Sequence[str], blocks: Sequence[Block], provenance: Mapping[str, object]
     ) -> Path:
-        """The answer comes first and the provenance last. The page is written after its files."""
+        """The answer comes first and the provenance last."""
         from jinja2 import Environment, StrictUndefined
 
-        parts = [(type(block).__name__, block, self._file_for(block)) for block in blocks]
+        contents: dict[Path, bytes] = {}
+        parts = [(type(block).__name__, block, self._add_files(block, contents)) for block in blocks]
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         environment.filters["short"] = short_number
         template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
-        write_text(
-            self.folder / "report.html", template.render(title=title, answer=answer, parts=parts, provenance=provenance)
-        )
+        page = template.render(title=title, answer=answer, parts=parts, provenance=provenance)
+        write_files(contents | {self.folder / "report.html": page.encode(errors="replace")})
         return self.folder / "report.html"
 
-    def _file_for(self, block: Block) -> str:
-        """Write a block's own files. Returns a picture's SVG, encoded for the page."""
+    def _add_files(self, block: Block, contents: dict[Path, bytes]) -> str:
+        """Add a block's own files to `contents`. Returns a picture's SVG, encoded for the page."""
         if not isinstance(block, Picture | Tabular):
             return ""
         name = re.sub(r"[^a-z0-9]+", "-", block.title.lower()).strip("-")[:80]
         if isinstance(block, Tabular):
             columns = zip(block.header, zip(*block.rows, strict=True), strict=False)
             cells = {title: [None if cell is None else str(cell) for cell in column] for title, column in columns}
-            write_table(
-                pl.DataFrame(cells, dict.fromkeys(block.header, pl.String)), self.folder / "tables" / f"{name}.csv"
-            )
-            write_text(self.folder / "tables" / f"{name}.tex", _latex(block))
+            path = self.folder / "tables" / f"{name}.csv"
+            contents[path] = table_bytes(pl.DataFrame(cells, dict.fromkeys(block.header, pl.String)), path)
+            contents[path.with_suffix(".tex")] = _latex(block).encode()
             return ""
         svg = figure_bytes(block.figure, "svg")
-        with atomic_write(self.folder / "figures" / f"{name}.{self.figure_format}") as stream:
-            stream.write(svg if self.figure_format == "svg" else figure_bytes(block.figure, self.figure_format))
+        path = self.folder / "figures" / f"{name}.{self.figure_format}"
+        contents[path] = svg if self.figure_format == "svg" else figure_bytes(block.figure, self.figure_format)
         return base64.b64encode(svg).decode()
 
 

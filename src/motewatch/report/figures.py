@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike, atomic_write, check_output
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,5 +53,4 @@ def figure_bytes(figure: "Figure", format: str) -> bytes:
 
 
 def save_figure(figure: "Figure", path: PathLike) -> None:
-    with atomic_write(path) as stream:
-        stream.write(figure_bytes(figure, Path(path).suffix.lower()[1:]))
+    write_file(path, figure_bytes(figure, Path(path).suffix.lower()[1:]))

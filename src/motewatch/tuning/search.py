@@ -10,8 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from motewatch.core.cache import Cache, fingerprint
-from motewatch.core.errors import MotewatchError
-from motewatch.core.files import describe
+from motewatch.core.errors import MotewatchError, describe
 from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.tuning.optimizers import Optimizer, Run, optimizer_name

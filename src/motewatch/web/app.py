@@ -23,7 +23,7 @@ from motewatch.attacks.telemetry import MEASUREMENTS, read_reports
 from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import OnProgress
 from motewatch.core.results import to_json
-from motewatch.core.tables import Table, read_table, write_table
+from motewatch.core.tables import Table, read_table, table_bytes
 from motewatch.core.workers import job_count
 from motewatch.coverage.regions import parse_region
 from motewatch.learning.model import Model
@@ -113,9 +113,8 @@ def create_app(
 
     @app.post("/api/layout/csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
     def download(body: requests.Table) -> Response:
-        with _uploaded("layout.csv", b"") as path:
-            write_table(read_table(body.rows, name="rows", allow_empty=True).frame, path)
-            return Response(path.read_bytes(), media_type="text/csv")
+        frame = read_table(body.rows, name="rows", allow_empty=True).frame
+        return Response(table_bytes(frame, Path("layout.csv")), media_type="text/csv")
 
     @app.get("/api/monitor")
     async def snapshot() -> Response:

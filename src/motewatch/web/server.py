@@ -5,9 +5,10 @@ import socket
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from motewatch.core.errors import MotewatchError, check_count, require_extra
-from motewatch.core.files import PathLike, describe
-from motewatch.learning.model import Model, load_model
+from motewatch.api.model_files import load_model
+from motewatch.core.errors import MotewatchError, check_count, describe, require_extra
+from motewatch.core.files import PathLike
+from motewatch.learning.model import Model
 
 _SHORTEST_TOKEN = 16
 

@@ -4,7 +4,7 @@ from motewatch.core.tables._dialect import plain_numbers, sniff_separator
 from motewatch.core.tables._names import column_key
 from motewatch.core.tables._read import MAX_ROWS, TableLike, read_table
 from motewatch.core.tables._table import Table
-from motewatch.core.tables._write import check_table_output, write_table
+from motewatch.core.tables._write import check_table_output, table_bytes, write_table
 
 __all__ = [
     "MAX_ROWS",
@@ -15,5 +15,6 @@ __all__ = [
     "plain_numbers",
     "read_table",
     "sniff_separator",
+    "table_bytes",
     "write_table",
 ]

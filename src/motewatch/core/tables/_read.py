@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from motewatch.core.errors import MotewatchError
-from motewatch.core.files import describe, read_bytes, read_text
+from motewatch.core.errors import MotewatchError, describe
+from motewatch.core.files import read_bytes, read_text
 from motewatch.core.tables._dialect import plain_numbers, sniff_separator
 from motewatch.core.tables._header import SAMPLE_ROWS, find_header
 from motewatch.core.tables._table import Table
@@ -21,6 +21,7 @@ TableLike = Any
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
+MAX_CELLS = 400_000_000
 
 
 def table_format(path: Path) -> str:
@@ -52,8 +53,13 @@ def read_table(source: TableLike, *, allow_empty: bool = False, name: str = "the
 
 
 def _check_size(source: str, rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or columns > MAX_COLUMNS:
-        raise MotewatchError(f"{source} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
+    for count, most, what in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > most:
+            raise MotewatchError(f"{source} has {count:,} {what}, past the limit of {most:,}.")
 
 
 def _in_memory(source: Any) -> pl.DataFrame:
@@ -78,13 +84,14 @@ def _from_frame(source: str, frame: pl.DataFrame) -> Table:
 
 def _read_parquet(path: Path) -> Table:
     scan = pl.scan_parquet(io.BytesIO(read_bytes(path)))
-    _check_size(str(path), scan.select(pl.len()).collect().item(), 0)
+    _check_size(str(path), scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
     return _from_frame(str(path), scan.collect())
 
 
 def _read_json_lines(path: Path) -> Table:
-    lines = read_text(path).split("\n")
-    _check_size(str(path), len(lines), 0)
+    text = read_text(path)
+    _check_size(str(path), text.count("\n"), 0)
+    lines = text.split("\n")
     numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
     if not numbers:
         raise MotewatchError(f"{path} is empty.")
@@ -125,7 +132,7 @@ def _read_delimited(path: Path) -> Table:
     if not text or text.isspace():
         raise MotewatchError(f"{path} is empty.")
     separator, width = sniff_separator(text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
-    _check_size(str(path), text.count("\n"), width)
+    _check_size(str(path), text.count("\n") - 1, width)
     cells = pl.read_csv(
         text.encode(),
         has_header=False,

@@ -9,7 +9,8 @@ from typing import IO
 import polars as pl
 
 from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike, atomic_write, check_output
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import check_output, write_file
 from motewatch.core.tables._read import table_format
 
 _WORKBOOK_ROWS = 1_048_575
@@ -24,13 +25,13 @@ def check_table_output(path: PathLike, *inputs: object) -> Path:
 
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    target = check_table_output(path)
-    # Polars and XlsxWriter wrap a full disk in errors of their own, so they write to memory.
+    write_file(path, table_bytes(frame, check_table_output(path)))
+
+
+def table_bytes(frame: pl.DataFrame, path: Path) -> bytes:
     content = io.BytesIO()
-    _WRITERS[table_format(target)](frame, content)
-    with atomic_write(target) as stream:
-        packed = target.suffix.lower() == ".gz"
-        stream.write(gzip.compress(content.getbuffer(), 3, mtime=0) if packed else content.getbuffer())
+    _WRITERS[table_format(path)](frame, content)
+    return gzip.compress(content.getbuffer(), 3, mtime=0) if path.suffix.lower() == ".gz" else content.getvalue()
 
 
 def _guarded(cells: pl.Series) -> pl.Series:

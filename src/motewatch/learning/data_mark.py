@@ -1,0 +1,44 @@
+"""Telling whether rows were among those that a model learned from."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewatch.core.arrays import Array
+
+_SKETCH = 1024
+
+
+@dataclass(frozen=True)
+class DataMark:
+    """Recognises training rows in any order or file format, without holding them."""
+
+    rows: int
+    sha256: str
+    sketch: tuple[int, ...]  # the smallest row hashes: a sample that any copy of the rows also yields
+
+    @staticmethod
+    def of(values: Array) -> "DataMark":
+        hashes = np.sort(_row_hashes(values))
+        return DataMark(
+            len(hashes), hashlib.sha256(hashes.tobytes()).hexdigest(), tuple(np.unique(hashes)[:_SKETCH].tolist())
+        )
+
+    def matches(self, values: Array) -> bool:
+        return DataMark.of(values).sha256 == self.sha256
+
+    def share_seen(self, values: Array) -> float:
+        """About what share of these rows were training rows."""
+        hashes = _row_hashes(values)
+        sample = hashes[hashes <= self.sketch[-1]] if len(self.sketch) == _SKETCH else hashes
+        return float(np.isin(sample, self.sketch).mean()) if len(sample) else 0.0
+
+
+def _row_hashes(values: Array) -> Array:
+    hashes = np.zeros(len(values), np.uint64)
+    for column in values.T:
+        bits = (np.nan_to_num(column.astype(np.float32), nan=np.inf) + np.float32(0)).view(np.uint32)
+        hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return (hashes >> np.uint64(11)).astype(np.int64)  # JSON readers keep 53 bits
