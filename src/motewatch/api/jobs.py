@@ -135,12 +135,12 @@ class PlainJob:
 def engine_for(
     cells: int, jobs: int | None, cluster: str | None, cache: PathLike | bool, progress: OnProgress
 ) -> Iterator[Engine]:
-    # Each fit sets the last two for itself, but threads would undo them in the wrong order.
+    # Each fit limits its own warnings and threads, but fits in threads would undo that in the wrong order.
     with (
         open_cache(cache) as store,
+        warnings.catch_warnings(action="ignore"),
         workers(jobs, cluster, processes=cells <= _MOST_CELLS_FOR_PROCESSES) as executor,
         one_thread(),
-        warnings.catch_warnings(action="ignore"),
     ):
         try:
             yield Engine(executor, store, progress)

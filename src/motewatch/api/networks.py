@@ -105,7 +105,8 @@ def watch(
     allow_plain_password: bool = False,
 ) -> "Tally":
     """Judge reports from a binary stream (by default standard input) or a broker, until it ends or `stop` is set."""
-    from motewatch.attacks.stream import StreamSource, Watcher
+    from motewatch.attacks.sources import StreamSource
+    from motewatch.attacks.stream import Watcher
 
     if mqtt is not None:
         require_extra("mqtt")

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import IO, Any, Protocol
+from typing import Any
 
 import numpy as np
 import orjson
@@ -16,15 +16,15 @@ import polars as pl
 from motewatch.attacks.detector import CONTEXT, ROW, Verdicts, honest_class, judge
 from motewatch.attacks.evidence import Evidence
 from motewatch.attacks.features import FEATURES, row_features
-from motewatch.attacks.lines import MAX_LINE, BadLine, LineParser
+from motewatch.attacks.lines import BadLine, LineParser
 from motewatch.attacks.rounds import Ready, Tracker
+from motewatch.attacks.sources import Source
 from motewatch.attacks.telemetry import DATA_R, ENERGY, IS_CH, ROUND, TICKET, TO_BS, read_reports
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.workers import job_count
 from motewatch.learning.model import Model
 
 _POLL_SECONDS = 0.05
-_READ_BYTES = 2**20
 _BATCH_BYTES = 2**22
 _WORTH_THREADS = 5000  # reports
 
@@ -52,41 +52,6 @@ class Tally:
     judged_alone: int = 0
     bad_lines: int = 0
     unpublished: int = 0  # alerts that the broker never confirmed
-
-
-class Source(Protocol):
-    """Whole lines, from a thread of its own. The inbox is bounded, so a fast sender waits. None marks the end."""
-
-    inbox: "queue.Queue[bytes | Exception | None]"
-
-    def stop_accepting(self) -> None: ...
-
-
-class StreamSource:
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.inbox: queue.Queue[bytes | Exception | None] = queue.Queue(64)
-        self._stopping = False
-        threading.Thread(target=self._read, args=(stream,), daemon=True).start()
-
-    def stop_accepting(self) -> None:
-        self._stopping = True
-
-    def _read(self, stream: IO[bytes]) -> None:
-        rest = b""
-        try:
-            # `read1` returns what has arrived, without waiting for a full buffer.
-            while not self._stopping and (chunk := getattr(stream, "read1", stream.read)(_READ_BYTES)):
-                if b"\n" not in chunk and b"\r" in chunk[:-1]:  # lines that end in a carriage return alone
-                    chunk = chunk.replace(b"\r", b"\n")
-                lines, newline, rest = (rest + chunk).rpartition(b"\n")
-                rest = rest[: 4 * MAX_LINE + 4]  # an endless line is refused all the same
-                if newline:
-                    self.inbox.put(lines + newline)
-            if rest and not self._stopping:
-                self.inbox.put(rest + b"\n")
-            self.inbox.put(None)
-        except Exception as error:
-            self.inbox.put(error)
 
 
 class Watcher:

@@ -68,11 +68,10 @@ def telemetry_data(name: str, table: Table, comparable: bool, quick: bool, seed:
         runs, kinds = labelled.runs_of(everything) if labelled.has_order else (everything, labels)
         kept = np.isin(runs, hold_out(kinds, _QUICK_ROWS / len(table), generator(seed))[1])
         return telemetry_data(f"part of {name}", table.take(np.flatnonzero(kept)), comparable, False, seed)
-    schema = Schema(
-        target,
-        tuple(Input(column) for column in table.columns if column != target and table.holds_numbers(column)),
-        classes,
-    )
+    # WSN-DS's 18 columns, in its order, whatever else the file has.
+    first, *others = telemetry.SPELLINGS
+    found = (table.find(*names) for names in (telemetry.ID_NAMES, ("Time",), first, telemetry.HEAD_NAMES, *others))
+    schema = Schema(target, tuple(Input(column) for column in found if column and table.holds_numbers(column)), classes)
     return StudyData(name, schema, Samples(schema.matrix(table), labels, len(classes)), comparable, labelled)
 
 

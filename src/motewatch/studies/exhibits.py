@@ -7,6 +7,7 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.seeds import generator
+from motewatch.core.tables import column_key
 from motewatch.coverage.published import COLUMNS, formula_grid
 from motewatch.learning.explanation import explain, impurity_importance
 from motewatch.learning.metrics import regression_metrics
@@ -203,8 +204,10 @@ def _varied(study: Study, title: str) -> Iterator[Block]:
 
 def _overstatement(study: Study, title: str) -> Iterator[Block]:
     grid = {name: np.array(values, float) for name, values in formula_grid().items()}
-    columns = _columns(study)
-    if study.data.comparable and all(np.array_equal(columns.get(name, ()), grid[name]) for name in COLUMNS[:2]):
+    columns = {column_key(name): values for name, values in _columns(study).items()}
+    if study.data.comparable and all(
+        np.array_equal(columns.get(column_key(name), ()), grid[name]) for name in COLUMNS[:2]
+    ):
         labels, exact = study.data.samples.targets, study.exact_means()
         caption = (
             f"{(labels == grid[COLUMNS[-1]]).sum()} of {len(labels)} labels equal the formula. "
