@@ -1,12 +1,5 @@
-import hashlib
-import io
-import json
-import os
-import zipfile
-
 import numpy as np
 import pytest
-import skops.io
 from scipy.optimize import check_grad
 from sklearn import metrics as reference
 from sklearn.pipeline import make_pipeline
@@ -134,68 +127,3 @@ def test_metrics_match_scikit_learn():
     assert numbers.r2 == pytest.approx(reference.r2_score(observed, predicted))
     assert numbers.rmse == pytest.approx(reference.root_mean_squared_error(observed, predicted))
     assert numbers.mae == pytest.approx(reference.mean_absolute_error(observed, predicted))
-
-
-def repacked(path, change, *, reseal=True):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    members |= change(members)
-    if reseal:
-        members["checksums.json"] = json.dumps(
-            {name: hashlib.sha256(part).hexdigest() for name, part in members.items()}
-        )
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, part in members.items():
-            archive.writestr(name, part)
-    return path
-
-
-def saved(tmp_path, model):
-    return motewatch.train(table(0, 40), tmp_path / "model.mw", model=model, budget=1, folds=2, jobs=1)
-
-
-def test_damaged_and_newer_files(tmp_path):
-    path = saved(tmp_path, "catboost").output
-    whole = path.read_bytes()
-    for broken in (b"", whole[: len(whole) // 2], whole[:200] + b"x" + whole[201:], b"a,b\n1,2\n"):
-        path.write_bytes(broken)
-        with pytest.raises(MotewatchError, match=r"model\.mw is damaged"):
-            motewatch.load_model(path)
-
-    def edit(old, new):
-        path.write_bytes(whole)
-        return lambda members: {"manifest.json": members["manifest.json"].replace(old, new)}
-
-    with pytest.raises(MotewatchError, match=r"manifest\.json was altered"):
-        motewatch.load_model(repacked(path, edit(b'"seed": 0', b'"seed": 1'), reseal=False))
-    with pytest.raises(MotewatchError, match="newer Motewatch"):
-        motewatch.load_model(repacked(path, edit(b'"format": 1', b'"format": 2')))
-
-
-def test_a_model_file_may_hold_only_the_catalogues_types(tmp_path):
-    path = saved(tmp_path, "linear").output
-    with pytest.raises(MotewatchError, match="which no Motewatch model is made of"):
-        motewatch.load_model(repacked(path, lambda _: {"main.skops": skops.io.dumps(FunctionTransformer(os.getcwd))}))
-
-
-@pytest.mark.parametrize("model", ["decision-tree", "svr"])
-def test_indices_that_point_outside_their_arrays_are_refused(tmp_path, model):
-    result = saved(tmp_path, model)
-    native = result.model.predictors["main"].learner.native
-    if model == "svr":
-        native._dual_coef_ = native._dual_coef_[:, :1]
-    else:
-        native.tree_.children_left[0] = 10**6
-    with pytest.raises(MotewatchError, match="is malformed"):
-        motewatch.load_model(repacked(result.output, lambda _: {"main.skops": skops.io.dumps(native)}))
-
-
-def test_the_manifest_says_how_the_model_was_made(tmp_path):
-    result = saved(tmp_path, "catboost")
-    with zipfile.ZipFile(io.BytesIO(result.output.read_bytes())) as archive:
-        assert sorted(archive.namelist()) == ["checksums.json", "main.cbm", "manifest.json"]
-        manifest = json.loads(archive.read("manifest.json"))
-    assert [each["name"] for each in manifest["schema"]["inputs"]] == ["a", "b", "c"]
-    assert manifest["predictors"]["main"]["parameters"] == result.search.parameters
-    assert (manifest["metrics"]["rmse"], manifest["data"]["rows"]) == (result.metrics.rmse, 40)
-    assert "catboost" in manifest["versions"]

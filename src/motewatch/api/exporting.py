@@ -53,7 +53,9 @@ def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_byte
     if is_c:
         from motewatch.learning.export.c_source import c_source
 
-        source = c_source(trained, Forest.of(predictor.learner))
+        if (forest := Forest.of(predictor.learner)) is None:
+            raise MotewatchError("Only CatBoost's default, symmetric trees can be exported as C.")
+        source = c_source(trained, forest)
         contents, size = [source.files[name].encode() for name in names], source.flash_bytes
         if size > (limit or size):
             raise MotewatchError(f"This model needs {size:,} bytes, more than --max-bytes. Train a smaller one.")
@@ -81,8 +83,8 @@ def _row_only(detector: Model, limit: int | None) -> Model:
     from motewatch.learning.export.c_source import flash_bytes
 
     portable = detector.predictors[PORTABLE]
-    assert isinstance(portable.learner, CatBoost)
     forest, scores = Forest.of(portable.learner), detector.details["portable_scores"]
+    assert forest is not None
     fitting = [score for score in scores if limit is None or flash_bytes(detector, forest, score["trees"]) <= limit]
     if not fitting:
         raise MotewatchError(f"Even one tree needs {flash_bytes(detector, forest, 1):,} bytes. Raise --max-bytes.")

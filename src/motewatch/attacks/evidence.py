@@ -4,7 +4,6 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.compiled import compiled
-from motewatch.learning.learners import CatBoost
 from motewatch.learning.oblivious import Forest
 from motewatch.learning.predictor import Predictor
 
@@ -18,7 +17,7 @@ class Evidence:
 
     def __init__(self, predictor: Predictor, honest: int) -> None:
         self._predictor = predictor
-        self._forest = Forest.of(predictor.learner) if isinstance(predictor.learner, CatBoost) else None
+        self._forest = Forest.of(predictor.learner)
         if self._forest is not None:
             scores = np.zeros((*self._forest.weights.shape, predictor.classes))
             scores[:, :, predictor.known_classes] = self._forest.class_scores()

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from multiprocessing import resource_tracker
 from typing import Any
 
 from motewatch.core.errors import MotewatchError, check_count, require_extra
@@ -79,6 +80,7 @@ def _process_pool(count: int) -> Any:
 def _start_workers(pool: Executor, count: int) -> None:
     """Ctrl-C reaches every process. Workers inherit this thread's deafness to it, even while they start."""
     if sys.platform != "win32":
+        resource_tracker.ensure_running()  # now, because starting it would lift the block
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     for _ in range(count):
         pool.submit(_load_libraries)

@@ -48,7 +48,8 @@ def impurity_importance(predictor: Predictor, inputs: int) -> Floats | None:
     """Mean decrease in impurity; None for a model without trees."""
     learner = predictor.learner
     if isinstance(learner, CatBoost):  # its own default measures something else
-        return _shares(Forest.of(learner).impurity_decrease(inputs))
+        forest = Forest.of(learner)
+        return None if forest is None else _shares(forest.impurity_decrease(inputs))
     if isinstance(learner, LightGBM):
         return _shares(learner.native.feature_importance("gain"))
     if isinstance(learner, XGBoost):

@@ -12,6 +12,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from motewatch.core.arrays import Array, Floats
+from motewatch.core.errors import MotewatchError, describe
+from motewatch.learning.vetting.boosted import vet_catboost, vet_xgboost, vetted_lightgbm
 from motewatch.tuning.space import Parameters
 
 
@@ -49,8 +51,9 @@ class Learner(ABC):
 class CatBoost(Learner):
     library, suffix = "catboost", "cbm"
 
-    def __init__(self, native: Any) -> None:
+    def __init__(self, native: Any, content: bytes = b"") -> None:
         super().__init__(native)
+        self._content = content
         self._output = "RawFormulaVal" if not len(native.classes_) else "Probability"
 
     @classmethod
@@ -75,18 +78,26 @@ class CatBoost(Learner):
         return self.native.predict(columns, prediction_type=self._output, thread_count=threads)
 
     def to_bytes(self) -> bytes:
-        return self.saved_as("cbm")
+        return self._content or self.saved_as("cbm")
 
     def saved_as(self, format: str) -> bytes:
+        from catboost import CatBoostError
+
         with tempfile.TemporaryDirectory() as folder:
-            self.native.save_model(f"{folder}/model", format)
+            try:
+                self.native.save_model(f"{folder}/model", format)
+            except CatBoostError as error:
+                raise MotewatchError(
+                    f"Cannot write a scratch file: {describe(error)}. Free some room, or set TMPDIR."
+                ) from error
             return Path(folder, "model").read_bytes()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         import catboost
 
-        return cls(catboost.CatBoost().load_model(stream=io.BytesIO(content)))
+        vet_catboost(content)
+        return cls(catboost.CatBoost().load_model(stream=io.BytesIO(content)), content)
 
 
 class LightGBM(Learner):
@@ -120,7 +131,7 @@ class LightGBM(Learner):
     def from_bytes(cls, content: bytes) -> Self:
         import lightgbm
 
-        return cls(lightgbm.Booster(model_str=content.decode()))
+        return cls(lightgbm.Booster(model_str=vetted_lightgbm(content.decode())))
 
 
 class XGBoost(Learner):
@@ -148,6 +159,7 @@ class XGBoost(Learner):
     def from_bytes(cls, content: bytes) -> Self:
         import xgboost
 
+        vet_xgboost(content)
         return cls(xgboost.Booster(model_file=bytearray(content)))
 
 
@@ -181,7 +193,7 @@ class Scikit(Learner):
     def from_bytes(cls, content: bytes) -> Self:
         import skops.io
 
-        from motewatch.learning.vetting import TRUSTED, vet_estimator, vet_schema
+        from motewatch.learning.vetting.scikit import TRUSTED, vet_estimator, vet_schema
 
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             vet_schema(json.loads(archive.read("schema.json")))

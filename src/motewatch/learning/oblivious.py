@@ -1,12 +1,12 @@
 """A CatBoost model as plain arrays. A tree asks one question a level; the answer at level d is bit d of the leaf."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.learning.learners import CatBoost
+from motewatch.learning.cbm import Trees
+from motewatch.learning.learners import CatBoost, Learner
 
 
 @dataclass(frozen=True)
@@ -17,22 +17,19 @@ class Forest:
     weights: Floats  # tree, leaf: the training rows that reached it
 
     @staticmethod
-    def of(learner: CatBoost) -> "Forest":
-        model = json.loads(learner.saved_as("json"))
-        trees = model["oblivious_trees"]
-        scale, bias = model["scale_and_bias"]
-        depth = max(1, *(len(tree["splits"] or ()) for tree in trees))
-        outputs = len(trees[0]["leaf_values"]) // len(trees[0]["leaf_weights"])
-        columns = np.zeros((len(trees), depth), np.int64)
-        borders = np.full((len(trees), depth), np.inf, np.float32)  # a level that a tree lacks always answers no
-        leaves, weights = np.zeros((len(trees), 2**depth, outputs)), np.zeros((len(trees), 2**depth))
-        for number, tree in enumerate(trees):
-            for level, split in enumerate(tree["splits"] or ()):
-                columns[number, level], borders[number, level] = split["float_feature_index"], split["border"]
-            used = len(tree["leaf_weights"])
-            leaves[number, :used] = scale * np.reshape(tree["leaf_values"], (used, outputs))
-            weights[number, :used] = tree["leaf_weights"]
-        leaves[0] += bias
+    def of(learner: Learner) -> "Forest | None":
+        """None for any other learner, and for CatBoost grown by another policy."""
+        if not isinstance(learner, CatBoost) or len((trees := Trees.read(learner.to_bytes())).steps):
+            return None
+        count, depth = len(trees.sizes), max(1, trees.sizes.max())
+        asked, reached = np.arange(depth) < trees.sizes[:, None], np.arange(2**depth) < 2 ** trees.sizes[:, None]
+        columns = np.zeros((count, depth), np.int64)
+        borders = np.full((count, depth), np.inf, np.float32)  # a level that a tree lacks always answers no
+        leaves, weights = np.zeros((count, 2**depth, trees.outputs)), np.zeros((count, 2**depth))
+        columns[asked] = np.repeat(np.arange(len(trees.borders)), list(map(len, trees.borders)))[trees.splits]
+        borders[asked] = np.concatenate(trees.borders)[trees.splits]
+        leaves[reached], weights[reached] = trees.scale * trees.leaves.reshape(-1, trees.outputs), trees.weights
+        leaves[0] += trees.bias if len(trees.bias) else 0
         return Forest(columns, borders, leaves, weights)
 
     def class_scores(self) -> Floats:

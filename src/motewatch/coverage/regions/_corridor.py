@@ -26,6 +26,7 @@ class Corridor(Region):
             )
         check_length(f"{name}: the mean width", 2 * self._polygon.area / self._polygon.length)
         self._entry, self._exit, self._start, self._end = _sides(name, corners, entry, exit)
+        check_length(f"{name}: the gap between entry and exit", shapely.distance(*self.outline()[1:]))
         self.bounds = self._polygon.bounds
         self.convex = self._polygon.area >= self._polygon.convex_hull.area * (1 - 1e-12)
         self.walls = Walls(edges_of(_distinct(shapely.get_coordinates(shapely.orient_polygons(self._polygon)))))

@@ -1,4 +1,4 @@
-"""Checks on a stored scikit-learn model. skops runs no code from a file, but compiled code trusts the arrays in it."""
+"""A stored scikit-learn model: only the catalogue's own types, with sound trees and support vectors."""
 
 from collections.abc import Iterator
 from typing import Any
