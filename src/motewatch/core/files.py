@@ -17,7 +17,7 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # its warning
 MAX_BYTES = 2**31
 _CHUNK = 2**24
 _HELD_UNMEASURED = 2**27
-_UNPACK_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError)
+UNPACK_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -38,7 +38,7 @@ def read_bytes(path: Path) -> bytes:
             return stream.read(size)
     except MotewatchError:
         raise
-    except _UNPACK_ERRORS as error:
+    except UNPACK_ERRORS as error:
         raise MotewatchError(f"Cannot read {path}: {describe(error)}.") from error
 
 

@@ -15,6 +15,7 @@ from motewatch.core.files import read_bytes, read_text
 from motewatch.core.tables._dialect import plain_numbers, sniff_separator
 from motewatch.core.tables._header import SAMPLE_ROWS, find_header
 from motewatch.core.tables._table import Table
+from motewatch.core.tables._workbook import workbook_cells
 
 # A path, a Table, a Polars or pandas frame, a dict of columns or a list of records.
 TableLike = Any
@@ -113,18 +114,7 @@ def _is_json_object(line: str) -> bool:
 
 
 def _read_workbook(path: Path) -> Table:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(read_bytes(path))
-        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
-    except fastexcel.FastExcelError as error:
-        raise MotewatchError(f"Cannot read {path} as a workbook: {describe(error)}.") from error
-    filled = [sheet for sheet in sheets if sheet.visible == "visible" and sheet.width > 1 and sheet.height > 1]
-    if len(filled) != 1:
-        names = "".join(f", {sheet.name!r}" for sheet in filled)
-        raise MotewatchError(f"{path} has {len(filled)} sheets with a table{names}. Save the one to read by itself.")
-    return _from_cells(str(path), filled[0].to_polars())
+    return _from_cells(str(path), workbook_cells(path))
 
 
 def _read_delimited(path: Path) -> Table:
