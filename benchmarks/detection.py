@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import chdir
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from sklearn.metrics import f1_score
 import motewatch
 from benchmarks.measure import COMMAND, DATA, SEEDS, Figure, run, seconds
 from motewatch.api.jobs import Options, engine_for, read_job
+from motewatch.attacks.detector import ROW
 from motewatch.attacks.telemetry import MEASUREMENTS
 from motewatch.core.progress import silent
 from motewatch.core.tables import read_table, write_table
@@ -49,7 +51,7 @@ def random_rows(folder):
     results, exported = [], []
     for seed in SEEDS:
         trainer, model, _, test = _trial(seed, lambda trainer: trainer.test_split(0.2, "random"))
-        results.append(trainer.score(model, test))
+        results.append(trainer.score(model, test)[0])
         scored = replace(model, details=model.details | trainer.portable_scores(model, test))
         exported.append(motewatch.export(scored, folder).metrics["macro_f1"])
     yield Figure("error", 100 * mean(each.error for each in results), "%", at_most=0.17)
@@ -69,7 +71,7 @@ def whole_runs(folder):
     confusion, peer_errors, spoiled, noisy = 0, 0, {}, 0
     for seed in SEEDS:
         trainer, model, learn, test = _trial(seed, partial(fold, seed))
-        confusion += np.array(trainer.score(model, test).confusion)
+        confusion += np.array(trainer.score(model, test)[0].confusion)
         rows, labels = trainer.data.reports[:, : len(MEASUREMENTS)], trainer.data.labels
         peers = (lightgbm.LGBMClassifier(n_estimators=150, reg_lambda=penalty, verbose=-1) for penalty in (0, 10))
         peer_errors += min(
@@ -78,7 +80,7 @@ def whole_runs(folder):
         # Labels that contradict the row: a "normal" head that floods, and an attacker that is not a head.
         noisy += np.where(labels[test] == trainer.data.honest, rows[test, 2] > 2, rows[test, 0] == 0).sum()
         random = np.random.default_rng(seed)
-        row_only = replace(model, predictors={"row": model.predictors["row"]})
+        row_only = replace(model, predictors={ROW: model.predictors[ROW]})
         kept = {
             "shuffled 20%": random.permutation(test)[: len(test) // 5],
             "10% lost": test[random.random(len(test)) > 0.1],
@@ -120,7 +122,8 @@ def training(folder):
     (learn, test), _ = trainer.test_split(0.2, None)
     rows, labels = trainer.data.reports[:, : len(MEASUREMENTS)], trainer.data.labels
     peer = AutoML()
-    peer.fit(rows[learn], labels[learn], task="classification", time_budget=trained.seconds, verbose=0, seed=0)
+    with chdir(folder):  # FLAML leaves folders behind
+        peer.fit(rows[learn], labels[learn], task="classification", time_budget=trained.seconds, verbose=0, seed=0)
     guesses = peer.predict(rows[test])
     yield Figure(
         "error",

@@ -1,6 +1,7 @@
 """Tuning, and learning barrier predictors."""
 
 import time
+from contextlib import chdir
 from functools import partial
 from statistics import mean, median
 
@@ -18,6 +19,7 @@ from motewatch import Integer
 from motewatch.api.jobs import read_job
 from motewatch.core.seeds import generator
 from motewatch.core.tables import read_table
+from motewatch.learning.model import MAIN
 from motewatch.learning.samples import random_folds
 from motewatch.learning.selection import FOLDS
 from motewatch.learning.training import test_split
@@ -148,12 +150,13 @@ def ordinary_tables(folder):
             rows = {column: values[learn] for column, values in table.items()}
             result, spent = _timed(motewatch.train, rows, model="auto", seed=seed, cache=False)
             unseen = read_table({column: values[test] for column, values in table.items()})
-            outputs = result.model.predictors["main"].predict(result.model.schema.matrix(unseen))
+            outputs = result.model.predictors[MAIN].predict(result.model.schema.matrix(unseen))
             peer = AutoML()
             metric = "log_loss" if job.schema.classes else "rmse"
-            peer.fit(
-                inputs[learn], targets[learn], task=job.task, metric=metric, time_budget=spent, verbose=0, seed=seed
-            )
+            with chdir(folder):  # FLAML leaves folders behind
+                peer.fit(
+                    inputs[learn], targets[learn], task=job.task, metric=metric, time_budget=spent, verbose=0, seed=seed
+                )
             if job.schema.classes:
                 ours.append(log_loss(result.model.schema.targets(unseen)[0], outputs))
                 theirs.append(log_loss(targets[test], peer.predict_proba(inputs[test])))

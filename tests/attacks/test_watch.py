@@ -17,6 +17,7 @@ from motewatch import MotewatchError
 from motewatch.attacks import rounds
 from motewatch.attacks.evidence import _credit
 from motewatch.attacks.features import FEATURES
+from motewatch.attacks.lines import LineParser
 from motewatch.attacks.stream import Watcher
 from motewatch.attacks.telemetry import MEASUREMENTS, NETWORK, read_reports
 from motewatch.core.tables import read_table
@@ -74,6 +75,33 @@ def test_the_size_of_the_batches_changes_nothing_even_in_disorder(detector, tele
     watcher.finish()
     assert summary(map(vars, alerts)) == expected_alerts(detector, table)
     assert watcher.tally.reports == 3000 > watcher.tally.judged_alone > 20
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"run": "north"},
+        {"id": "n7"},
+        {"id": 1.5},
+        {"ADV_S": 0.5},
+        {"ADV_S": "many"},
+        {"ADV_S": None},
+        {"Is_CH": True},
+    ],
+)
+def test_json_is_read_alike_whatever_came_before(telemetry, change):
+    records = telemetry[:3].to_dicts()
+    before, later = (json.dumps(records[0]) + "\n", f"{json.dumps(records[1])}\n{json.dumps(records[2] | change)}\n")
+    results = []
+    for first in (before, "\n"):
+        bad = []
+        parser = LineParser(MEASUREMENTS, bad.append)
+        parser.parse(first.encode())
+        (table,) = parser.parse(later.encode())
+        reports = read_reports(table, MEASUREMENTS)
+        results.append((table.rows, reports.values, reports.names.rows(), bad))
+    np.testing.assert_equal(*results)
 
 
 def test_bad_lines_are_named_and_skipped(detector, telemetry):

@@ -47,7 +47,7 @@ class DetectorJob:
         clock.append(time.perf_counter())
         model = trainer.fit(learn, search, thresholds)
         clock.append(time.perf_counter())
-        metrics = trainer.score(model, test)
+        metrics, _ = trainer.score(model, test)
         clock.append(time.perf_counter())
         return Outcome(metrics.macro_f1, *np.diff(clock).tolist())
 

@@ -8,14 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-import numpy as np
-
 from motewatch.attacks import telemetry
 from motewatch.core.cache import open_cache
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike
 from motewatch.core.progress import OnProgress
-from motewatch.core.seeds import task_seed
 from motewatch.core.tables import Table
 from motewatch.core.workers import one_thread, workers
 from motewatch.coverage.published import NOTICE, resemble_published_labels
@@ -23,7 +20,6 @@ from motewatch.learning import training
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
 from motewatch.learning.data_mark import DataMark
-from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import (
     Schema,
@@ -35,7 +31,7 @@ from motewatch.learning.schema import (
     read_target,
 )
 from motewatch.learning.scoring import check_inputs, headline_score
-from motewatch.learning.selection import AUTO, FIT, Recipe
+from motewatch.learning.selection import AUTO, Recipe
 from motewatch.learning.training import Trained
 from motewatch.tuning.search import Engine
 
@@ -99,15 +95,11 @@ class PlainJob:
     def trial(self, recipe: Recipe, options: Options, engine: Engine) -> Outcome:
         self._check_inputs(recipe)
         learn, test = map(self.samples.take, training.test_split(self.samples, options.test_share, recipe.seed))
-        clock = [time.perf_counter()]
+        started = time.perf_counter()
         search = training.tune_plainly(learn, recipe, engine)
-        fit(learn.at_most(50, np.random.default_rng(0)), search.parameters, 0)  # so that no import is timed
-        clock.append(time.perf_counter())
-        predictor = fit(learn, search.parameters, task_seed(recipe.seed, FIT))
-        clock.append(time.perf_counter())
-        outputs = predictor.predict(test.inputs)
-        clock.append(time.perf_counter())
-        return Outcome(headline_score(test, outputs), *np.diff(clock).tolist())
+        tuning_seconds = time.perf_counter() - started
+        done = training.timed_fit(learn, test, search.parameters, recipe.seed)
+        return Outcome(headline_score(test, done.outputs), tuning_seconds, done.fit_seconds, done.predict_seconds)
 
     def data_hash(self) -> str:
         return DataMark.of(self.samples.inputs).sha256

@@ -121,7 +121,8 @@ def repair(
     def reread(points: Floats) -> Floats:
         return old.region.in_metres(_tidy(old, points, margin))
 
-    points = positions_to_add(old.region, old.discs, barriers, Spacing(radius, radio, margin), reread)
+    standing = len(best_chains(old.region, old.discs, radio))
+    points = positions_to_add(old.region, old.discs, standing, barriers, Spacing(radius, radio, margin), reread)
     given = _tidy(old, points, margin)
     new = read_layout(old.extended(given, nominal), old.region, nominal, model)
     reached = len(best_chains(new.region, new.discs, radio))
@@ -136,7 +137,7 @@ def repair(
     all_within = bool(old.region.contains(*old.discs[:, :2].T).all())
     return Repair(
         added=len(points),
-        barriers_before=len(best_chains(old.region, old.discs, radio)),
+        barriers_before=standing,
         barriers=reached,
         fewest=not len(points) or (old.region.convex and all_within),
         range=nominal,

@@ -205,6 +205,6 @@ def _verdict(study: Study) -> str:
     own, *_, default = study.rows()
     published = f"published {own.published[metric]:.4g}, reproduced" if own.published else "no published figure; ours"
     return (
-        f"{NAMES.get(metric, metric)} of {own.method} on {study.data.name}: {published} {own.reproduced[metric]:.4g}. "
-        f"{default.method}: {default.reproduced[metric]:.4g}."
+        f"The {NAMES.get(metric, metric)} of {own.method} on {study.data.name}: "
+        f"{published} {own.reproduced[metric]:.4g}. {default.method}: {default.reproduced[metric]:.4g}."
     )

@@ -15,6 +15,7 @@ from motewatch.core.tables import Table, column_key, plain_numbers, sniff_separa
 
 MAX_LINE = 65_536
 
+_UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _FIELDS = (
     *telemetry.SPELLINGS,
     telemetry.ID_NAMES,
@@ -38,13 +39,14 @@ class LineParser:
         self._wanted, self._reject = wanted, on_bad_line
         self._header: list[str] = []
         self._separator = ","
+        self._json_kinds: dict[str, pl.DataType] = {}  # the keys of the latest objects
         self._count, self._is_under_way = 0, False
 
     def parse(self, content: bytes) -> list[Table]:
         """Tables of sound reports, in order, from whole lines."""
         if not content:
             return []
-        plain = self._from_plain_csv(content)
+        plain = self._from_plain_json(content) if content.startswith(b"{") else self._from_plain_csv(content)
         tables = self._line_by_line(content) if plain is None else [plain]
         self._is_under_way |= bool(tables)
         return [table for table in map(self._sound, tables) if len(table)]
@@ -61,8 +63,25 @@ class LineParser:
             frame = pl.read_csv(content, has_header=False, schema=schema, separator=self._separator)
         except pl.exceptions.PolarsError:
             return None
-        if frame.height != count:
+        return self._numbered(frame) if frame.height == count else None
+
+    def _from_plain_json(self, content: bytes) -> Table | None:
+        """The usual case in one step: each line has just the keys, and kinds of value, of those before."""
+        count = content.count(b"\n")
+        if content.count(b":") != count * len(self._json_kinds) or content.count(b"\n{") != count - 1:
             return None
+        if not self._json_kinds or len(content) > count * 1000:
+            return None
+        try:
+            frame = pl.read_ndjson(content, schema=self._json_kinds)
+        except _UNREADABLE:
+            return None
+        if frame.height != count or any(frame.null_count().row(0)):
+            return None
+        return self._numbered(self._renamed(frame))
+
+    def _numbered(self, frame: pl.DataFrame) -> Table:
+        count = frame.height
         self._count += count
         return Table("the stream", frame, np.arange(self._count - count, self._count) + 1)
 
@@ -153,7 +172,7 @@ class LineParser:
     def _from_json(self, lines: list[str], numbers: list[int]) -> Table:
         try:
             frame = pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except _UNREADABLE:
             frame = None
         if frame is None or frame.height != len(lines) or any(kind.is_nested() for kind in frame.dtypes):
             records = [(number, self._record(line, number)) for line, number in zip(lines, numbers, strict=True)]
@@ -162,6 +181,15 @@ class LineParser:
             frame = pl.DataFrame(
                 [record for _, record in records if record is not None], schema=keys or {"id": pl.String}
             )
+        else:
+            # A measurement that was whole so far may have decimals next time.
+            self._json_kinds = {
+                key: pl.Float64() if kind.is_integer() and _USUAL_NAME.get(column_key(key)) in self._wanted else kind
+                for key, kind in frame.schema.items()
+            }
+        return Table("the stream", self._renamed(frame), np.array(numbers, int))
+
+    def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
         spellings: dict[str, list[pl.Series]] = {}
         for cells in frame:
             if name := _USUAL_NAME.get(column_key(cells.name)):
@@ -170,8 +198,8 @@ class LineParser:
             name: parts[0] if len(parts) == 1 else pl.select(pl.coalesce(parts)).to_series()
             for name, parts in spellings.items()
         }
-        absent = {name: pl.repeat(None, len(numbers), eager=True) for name in self._wanted if name not in columns}
-        return Table("the stream", pl.DataFrame(columns | absent), np.array(numbers, int))
+        absent = {name: pl.repeat(None, frame.height, eager=True) for name in self._wanted if name not in columns}
+        return pl.DataFrame(columns | absent)
 
     def _record(self, line: str, number: int) -> dict[str, str | None] | None:
         try:

@@ -11,7 +11,6 @@ from motewatch.attacks.detector import (
     PORTABLE,
     ROW,
     DetectionMetrics,
-    Verdicts,
     decide,
     detection_metrics,
     judge,
@@ -85,7 +84,7 @@ class Trainer:
         # All fits are started together, the longest first, so that no core waits.
         refits = self._start(everything, search.parameters)
         trial = self.fit(learn, search, thresholds, portable=True)
-        metrics = self.score(trial, test)
+        metrics, answers = self.score(trial, test)
         # The portable model is not refitted, so that the scores which `export` prints are its own.
         portable = trial.predictors[PORTABLE]
         final = self._model(everything, self._finish(refits), thresholds)
@@ -98,7 +97,6 @@ class Trainer:
         notes = size_notes(self.recipe, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
         if not self.data.has_order:
             notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
-        answers = Answers(self.data.labels[test], self.verdicts(trial, test).probabilities)
         return Trained(model, metrics, answers, search, SPLITS[way], notes)
 
     def test_split(self, share: float, way: str | None) -> tuple[Split, str]:
@@ -128,14 +126,13 @@ class Trainer:
             details={"honest": self.data.honest, "thresholds": thresholds},
         )
 
-    def verdicts(self, model: Model, rows: Ints) -> Verdicts:
-        rebuilt = self.data.context.rebuilt[rows]
-        return judge(model, self.data.reports[rows], self.data.context.features[rows[rebuilt]], rebuilt, 1)
-
-    def score(self, model: Model, rows: Ints) -> DetectionMetrics:
-        data, verdicts = self.data, self.verdicts(model, rows)
+    def score(self, model: Model, rows: Ints) -> tuple[DetectionMetrics, Answers]:
+        data = self.data
+        truth, reports, rebuilt = data.labels[rows], data.reports[rows], data.context.rebuilt[rows]
+        verdicts = judge(model, reports, data.context.features[rows[rebuilt]], rebuilt, 1)
         sizes = round_sizes(data.reports, data.context)[rows]
-        return detection_metrics(data.labels[rows], data.classes, data.honest, verdicts, data.reports[rows], sizes)
+        metrics = detection_metrics(truth, data.classes, data.honest, verdicts, reports, sizes)
+        return metrics, Answers(truth, verdicts.probabilities)
 
     def _search(self, inner: Split) -> Search:
         random = generator(self.recipe.seed, SAMPLING)

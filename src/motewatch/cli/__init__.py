@@ -1,5 +1,7 @@
 """The command line: parse, call the library, show."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -36,6 +38,9 @@ def _options(
 
 
 def main() -> None:
+    # Imports make many objects and little garbage. Searching them, early and at exit, took a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:

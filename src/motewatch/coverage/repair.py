@@ -22,13 +22,14 @@ _PRUNING_WORK = 3e7  # sensors counted while trying to leave each addition out
 
 
 def positions_to_add(
-    region: Region, discs: Floats, barriers: int, spacing: Spacing, reread: Callable[[Floats], Floats]
+    region: Region, discs: Floats, standing: int, barriers: int, spacing: Spacing, reread: Callable[[Floats], Floats]
 ) -> Floats:
     """The fewest, in a convex region with its sensors inside; elsewhere the fewest that the search finds.
 
+    The discs make `standing` barriers as they are.
     `reread` gives points as they will be once written to a file and read back.
     """
-    missing = barriers - len(best_chains(region, discs, spacing.radio))
+    missing = barriers - standing
     if missing <= 0:
         return np.empty((0, 2))
     whole, _ = spacing.cheapest_lanes(region, 1)

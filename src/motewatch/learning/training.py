@@ -1,17 +1,19 @@
 """Tune, test, then refit on all rows: for a plain table of numbers or classes."""
 
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from motewatch.core.arrays import Floats
 from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.data_mark import DataMark
 from motewatch.learning.model import MAIN, Model
-from motewatch.learning.predictor import fit
+from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split, hold_out, random_folds
 from motewatch.learning.schema import Schema
 from motewatch.learning.scoring import Answers, Metrics, score
@@ -30,6 +32,7 @@ from motewatch.learning.selection import (
 )
 from motewatch.learning.trust import Interval, Neighbourhood, Ranges
 from motewatch.tuning.search import Engine, Search
+from motewatch.tuning.space import Parameters
 
 MOST_TUNING_ROWS = 50_000
 _LARGE = 5_000  # from here on one fold is a fair enough test, and fewer candidates fit in the time
@@ -43,6 +46,23 @@ class Trained:
     search: Search
     held_out: str  # which rows the metrics come from
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TimedFit:
+    predictor: Predictor
+    outputs: Floats  # for the test rows
+    fit_seconds: float
+    predict_seconds: float
+
+
+def timed_fit(learn: Samples, test: Samples, parameters: Parameters, seed: int, threads: int = 1) -> TimedFit:
+    fit(learn.at_most(50, generator(0)), parameters, 0)  # so that no import is timed
+    started = time.perf_counter()
+    predictor = fit(learn, parameters, task_seed(seed, FIT), threads)
+    fitted = time.perf_counter()
+    outputs = predictor.predict(test.inputs, threads)
+    return TimedFit(predictor, outputs, fitted - started, time.perf_counter() - fitted)
 
 
 def test_split(samples: Samples, share: float, seed: int) -> Split:

@@ -15,6 +15,7 @@ from motewatch.report import charts
 from motewatch.report.document import Block, Picture, Tabular
 from motewatch.tuning.search import Search
 
+CLASS_SCORES = ("TPR", "FPR", "precision", "recall", "F1", "ROC area")
 UNSUPPORTED = "Hollow points, hatching and bare wire mark where no data supports the model."
 
 
@@ -46,11 +47,10 @@ def performance(metrics: Any, answers: Answers, quantity: str, prefix: str = "")
     if hasattr(metrics, "by_round_size"):
         groups = {"flag every head (a baseline)": metrics.flag_every_head}
         groups |= {f"rounds of {size} reports": rates for size, rates in metrics.by_round_size.items()}
-        header = ("", "rows", "error", "attacks flagged", "honest heads flagged")
         blocks.append(
             Tabular(
                 f"{prefix}Scores by round size",
-                ("group", *header[1:]),
+                ("group", "rows", "error", "attacks flagged", "honest heads flagged"),
                 [(name, *vars(rates).values()) for name, rates in groups.items()],
             )
         )
@@ -61,7 +61,7 @@ def by_class(title: str, metrics: Any) -> Tabular:
     rows = [
         (name, *vars(rates).values()) for name, rates in (*metrics.classes.items(), ("(weighted)", metrics.weighted))
     ]
-    return Tabular(title, ("class", "rows", "TPR", "FPR", "precision", "recall", "F1", "ROC area"), rows)
+    return Tabular(title, ("class", "rows", *CLASS_SCORES), rows)
 
 
 def best_so_far(search: Search) -> tuple[Floats, str]:

@@ -1,6 +1,6 @@
 """A paper's tables and figures, from the results of its protocol."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -275,14 +275,19 @@ def _classes(study: Study, title: str) -> Iterator[Block]:
 
 def _detection(study: Study, title: str) -> Iterator[Block]:
     tables, ours, default = study.paper.tables, study.group()[0][1][0], study.results[DEFAULT][0]
-    header = ("class", "TPR", "FPR", "precision", "recall", "F1", "ROC area")
-    yield Tabular("Table 4, published", header, [(name, *row) for name, row in tables["Table 4"].items()])
+    # The published tables, in the order of our classes, so that the two can be read side by side.
+    keys = [class_key(name) for name in study.data.schema.classes]
+
+    def in_our_order(names: Iterable[str]) -> list[str]:
+        return sorted(names, key=lambda name: keys.index(class_key(name)) if class_key(name) in keys else len(keys))
+
+    rates = [(name, *tables["Table 4"][name]) for name in in_our_order(tables["Table 4"])]
+    yield Tabular("Table 4, published", ("class", *sections.CLASS_SCORES), rates)
     yield sections.by_class("Table 4, ours", ours.metrics)
-    yield Tabular(
-        "Table 5, published",
-        ("true class", *tables["Table 5"]),
-        [(name, *row) for name, row in tables["Table 5"].items()],
-    )
+    confusion = {name: dict(zip(tables["Table 5"], row, strict=True)) for name, row in tables["Table 5"].items()}
+    names = in_our_order(confusion)
+    counts = [(truth, *(confusion[truth][guess] for guess in names)) for truth in names]
+    yield Tabular("Table 5, published", ("true class", *names), counts)
     for name, result in (("ours", ours), (DEFAULT, default)):
         figure = charts.confusion_and_roc(result.metrics.confusion, result.answers, study.data.schema.classes)  # type: ignore[union-attr]
         yield Picture(f"Table 5, {name}", figure)

@@ -1,6 +1,5 @@
 """The one runner of every protocol."""
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,15 +8,15 @@ import numpy as np
 from motewatch.attacks.telemetry import MEASUREMENTS
 from motewatch.attacks.training import Trainer
 from motewatch.core.progress import Progress
-from motewatch.core.seeds import generator, task_seed
+from motewatch.core.seeds import generator
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.metrics import classification_metrics, regression_metrics
-from motewatch.learning.predictor import Predictor, fit
+from motewatch.learning.predictor import Predictor
 from motewatch.learning.samples import Samples, Split
 from motewatch.learning.schema import Input
 from motewatch.learning.scoring import Answers, Metrics
-from motewatch.learning.selection import AUTO, FIT, Recipe, search_space
-from motewatch.learning.training import MOST_TUNING_ROWS, test_split, tune_plainly
+from motewatch.learning.selection import AUTO, Recipe, search_space
+from motewatch.learning.training import MOST_TUNING_ROWS, test_split, timed_fit, tune_plainly
 from motewatch.studies.data import StudyData
 from motewatch.studies.protocol import DEFAULT, Entry, Paper
 from motewatch.tuning.optimizers import parse_optimizer
@@ -109,17 +108,15 @@ def run(paper: Paper, data: StudyData, seed: int, engine: Engine, threads: int) 
 def tested(
     parameters: Parameters, learn: Samples, test: Samples, classes: tuple[str, ...], seed: int, threads: int = 1
 ) -> Result:
-    clock = [time.perf_counter()]
-    predictor = fit(learn, parameters, task_seed(seed, FIT), threads)
-    clock.append(time.perf_counter())
-    outputs = predictor.predict(test.inputs, threads)
-    fit_seconds, predict_seconds = np.diff([*clock, time.perf_counter()]).tolist()
+    done = timed_fit(learn, test, parameters, seed, threads)
+    outputs = done.outputs
     metrics: Metrics = (
         classification_metrics(test.targets, outputs.argmax(axis=1), outputs, classes)
         if classes
         else regression_metrics(test.targets, outputs)
     )
-    return Result(metrics, Answers(test.targets, outputs), None, predictor, learn, test, fit_seconds, predict_seconds)
+    answers = Answers(test.targets, outputs)
+    return Result(metrics, answers, None, done.predictor, learn, test, done.fit_seconds, done.predict_seconds)
 
 
 def _recipe(entry: Entry, seed: int) -> Recipe:
@@ -148,6 +145,5 @@ def _detector(entry: Entry, data: StudyData, split: Split, seed: int, engine: En
     )
     search, thresholds = trainer.tune(split[0], "random")
     model = trainer.fit(split[0], search, thresholds)
-    answers = Answers(data.samples.targets[split[1]], trainer.verdicts(model, split[1]).probabilities)
     learn, test = map(data.samples.take, split)
-    return Result(trainer.score(model, split[1]), answers, search, None, learn, test, np.nan, np.nan)
+    return Result(*trainer.score(model, split[1]), search, None, learn, test, np.nan, np.nan)
