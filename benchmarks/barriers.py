@@ -35,15 +35,19 @@ def _igraph(tails, heads, nodes):
     return igraph.Graph(nodes, np.column_stack([tails, heads]), directed=True).maxflow_value(nodes - 2, nodes - 1)
 
 
-def _peer_trials(solver, length, width, radius, count, trials):
-    rng, each = np.random.default_rng(0), np.arange(count)
+def peer_count(points, length, radius, solver=_or_tools):
+    count, each = len(points), np.arange(len(points))
+    first, second = KDTree(points).query_pairs(2 * radius, output_type="ndarray").T
+    left, right = np.flatnonzero(points[:, 0] <= radius), np.flatnonzero(points[:, 0] >= length - radius)
+    tails = np.concatenate([each, first + count, second + count, np.full(len(left), 2 * count), right + count])
+    heads = np.concatenate([each + count, second, first, left, np.full(len(right), 2 * count + 1)])
+    return solver(tails.astype(np.int32), heads.astype(np.int32), 2 * count + 2)
+
+
+def peer_trials(length, width, radius, count, trials, solver=_or_tools):
+    rng = np.random.default_rng(0)
     for _ in range(trials):
-        points = rng.uniform(0, (length, width), (count, 2))
-        first, second = KDTree(points).query_pairs(2 * radius, output_type="ndarray").T
-        left, right = np.flatnonzero(points[:, 0] <= radius), np.flatnonzero(points[:, 0] >= length - radius)
-        tails = np.concatenate([each, first + count, second + count, np.full(len(left), 2 * count), right + count])
-        heads = np.concatenate([each + count, second, first, left, np.full(len(right), 2 * count + 1)])
-        solver(tails.astype(np.int32), heads.astype(np.int32), 2 * count + 2)
+        peer_count(rng.uniform(0, (length, width), (count, 2)), length, radius, solver)
 
 
 def _speed_up(setting, peers, at_least):
@@ -51,7 +55,7 @@ def _speed_up(setting, peers, at_least):
     trials, few = max(8, 2_000_000 // count), max(1, 10_000 // count)
     ours = partial(motewatch.simulate, (length, width), sensors=count, range=radius, trials=trials, jobs=1)
     rate = trials / seconds(ours)
-    rates = {peer.__name__[1:]: few / seconds(partial(_peer_trials, peer, *setting, few), 1) for peer in peers}
+    rates = {peer.__name__[1:]: few / seconds(partial(peer_trials, *setting, few, peer), 1) for peer in peers}
     best = max(rates, key=rates.get)
     note = f"{rate:,.0f} a second; {best} {rates[best]:,.1f}"
     return Figure(f"{length}x{width}, R {radius}, N {count}", rate / rates[best], "x", at_least=at_least, note=note)

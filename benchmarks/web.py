@@ -27,7 +27,7 @@ _TIME_A_DRAG = """() => {
 
 
 @contextmanager
-def _server(*options):
+def server(*options):
     with subprocess.Popen([*COMMAND, "serve", "--port", "0", *options], stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process.stderr.readline().split()[-1], psutil.Process(process.pid)
@@ -37,7 +37,7 @@ def _server(*options):
 
 def drag(folder):
     """In Chromium: from a drag to the new barriers on the screen."""
-    with _server() as (url, _), sync_playwright() as playwright:
+    with server() as (url, _), sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
@@ -62,7 +62,7 @@ def drag(folder):
             )
 
 
-def _poster(url):
+def poster(url):
     connection = http.client.HTTPConnection(url.split("/")[2])
 
     def post(route, body):
@@ -91,14 +91,14 @@ def api(folder):
         "plan": {"region": "100x50", "range": 15, "barriers": 3, "confidence": 0.9},
     }
     bodies = {route: json.dumps(body).encode() for route, body in bodies.items()}
-    with _server("--model", folder / "predictor.mw", "--model", folder / "detector.mw") as (url, process):
-        post = _poster(url)
+    with server("--model", folder / "predictor.mw", "--model", folder / "detector.mw") as (url, process):
+        post = poster(url)
         for route, body in bodies.items():
             waits = [post(route, body)[1] for _ in range(300 if route == "predict" else 20)]
             yield Figure(f"{route}, median", median(waits), "ms", at_most=3 if route == "predict" else np.inf)
 
         def client(_):
-            post, ends, statuses = _poster(url), time.monotonic() + 60, []
+            post, ends, statuses = poster(url), time.monotonic() + 60, []
             while time.monotonic() < ends:
                 statuses += [post(route, body)[0] for route, body in bodies.items()]
             return statuses

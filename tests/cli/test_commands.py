@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +6,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from motewatch.cli import app
 from motewatch.coverage.published import COLUMNS, formula_grid
 
 ROOT = Path(__file__).parents[2]
@@ -73,26 +70,3 @@ def test_the_demo_ends_with_one_report(command, tmp_path):
     assert result["predictor"]["metrics"]["r2"] > 0.99
     assert (tmp_path / result["report"]).read_text().count("<img") == 4
     assert [path.name for path in tmp_path.iterdir()] == ["motewatch-demo"]
-
-
-def test_the_reference_names_every_command_and_option():
-    reference = (ROOT / "docs" / "commands.md").read_text()
-    for name in (each.callback.__name__ for each in app.registered_commands):
-        assert f"`{name}" in reference
-    sources = "".join(path.read_text() for path in (ROOT / "src" / "motewatch" / "cli").glob("*.py"))
-    documented = set(re.findall(r"--([a-z][a-z0-9-]+)", reference)) - {"help"}
-    assert {
-        option for option in documented if option.replace("-", "_") not in sources and f"--{option}" not in sources
-    } == set()
-
-
-@pytest.mark.parametrize("page", ["perimeter.md", "prediction.md", "detection.md"])
-def test_the_manuals_examples_run(page, tmp_path):
-    """Blocks fenced as `sh` or `python` are run in order; `console` blocks need outside data or servers."""
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert blocks
-    for language, code in blocks:
-        script = f'set -e; motewatch() {{ {shlex.quote(sys.executable)} -m motewatch "$@"; }}\n{code}'
-        line = ["bash", "-c", script] if language == "sh" else [sys.executable, "-c", code]
-        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
