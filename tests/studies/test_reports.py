@@ -1,4 +1,5 @@
 import csv
+import re
 import xml.etree.ElementTree as xml
 
 import numpy as np
@@ -52,6 +53,7 @@ def test_every_method_finds_the_input_that_matters(model):
     assert all(shares["b"] > 0.8 for shares in result.importance.values())
     assert result.together == ()
     assert all(curve.supported.all() for curve in result.insight.curves)
+    assert all(surface.supported.mean() > 0.8 for surface in result.insight.surfaces)
 
 
 def test_dependence_and_sensitivity_match_scikit_learn_and_arithmetic():
@@ -74,7 +76,7 @@ def test_inputs_that_move_together_are_named_and_marked(predictor, tmp_path):
     assert "cannot be told apart" in result.report.read_text()
     supported = {each.inputs: each.supported.mean() for each in (*result.insight.curves, *result.insight.surfaces)}
     assert supported["Area",] == 1
-    assert supported["Sensing Range",] < 0.5 > supported["Number of Sensor nodes", "Sensing Range"]
+    assert max(share for inputs, share in supported.items() if inputs != ("Area",)) < 0.5
     assert {path.read_bytes()[:4] for path in (tmp_path / "figures").iterdir()} == {b"%PDF"}
 
 
@@ -109,3 +111,12 @@ def test_a_detector_is_explained_by_its_context(detector, telemetry, tmp_path):
     result = motewatch.explain(detector.model, telemetry[:1500], tmp_path)
     assert "own past: packets forwarded" in result.importance["impurity"]
     assert (tmp_path / "figures" / "confusion-and-roc.svg").exists()
+
+
+def test_the_data_hash_covers_the_labels(tmp_path):
+    hashes = []
+    for last in (1, 1, 2):
+        table = {"a": list(range(30)), "target": [*range(29), last]}
+        motewatch.train(table, model="linear", budget=1, jobs=1, report=tmp_path)
+        hashes += re.findall("[0-9a-f]{64}(?=<)", (tmp_path / "report.html").read_text())
+    assert hashes[0] == hashes[1] != hashes[2]

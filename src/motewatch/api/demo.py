@@ -90,6 +90,7 @@ def demo(
         Heading("Catch an attack"),
         *sections.performance(unseen.metrics, answers, "", "Detector: "),
     ]
-    made = sections.provenance(seed, f"sweep: {predictor.model.data.sha256}; traffic: {detector.model.data.sha256}")
+    hashes = (f"{name}: {read_table(folder / name).sha256()}" for name in ("sweep.csv", "traffic.csv"))
+    made = sections.provenance(seed, "; ".join(hashes))
     report = Destination.check(folder).write("Motewatch, on generated data", answer, blocks, made)
     return Demo(planned, audited, predictor, detector, unseen, folder, report)

@@ -7,14 +7,12 @@ import numpy as np
 
 from motewatch.api.jobs import Options
 from motewatch.attacks.dataset import Labelled, find_honest
-from motewatch.attacks.detector import measured
 from motewatch.attacks.telemetry import MEASUREMENTS, measurement_columns, present_measurements, read_reports
 from motewatch.attacks.training import Trainer
 from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
-from motewatch.learning.data_mark import DataMark
 from motewatch.learning.schema import Input, Schema, read_target
 from motewatch.learning.selection import Recipe
 from motewatch.learning.training import Trained
@@ -50,9 +48,6 @@ class DetectorJob:
         metrics, _ = trainer.score(model, test)
         clock.append(time.perf_counter())
         return Outcome(metrics.macro_f1, *np.diff(clock).tolist())
-
-    def data_hash(self) -> str:
-        return DataMark.of(measured(self.schema, self._reports)).sha256
 
     def trainer(self, recipe: Recipe, options: Options, engine: Engine) -> Trainer:
         data = Labelled(self._reports, self._labels, self.schema.classes, self._honest, recipe.seed)

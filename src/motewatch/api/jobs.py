@@ -19,7 +19,6 @@ from motewatch.coverage.published import NOTICE, resemble_published_labels
 from motewatch.learning import training
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
-from motewatch.learning.data_mark import DataMark
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import (
     Schema,
@@ -56,8 +55,6 @@ class Job(Protocol):
     cells: int
 
     def train(self, recipe: Recipe, options: Options, engine: Engine) -> Trained: ...
-
-    def data_hash(self) -> str: ...
 
     def trial(self, recipe: Recipe, options: Options, engine: Engine) -> Outcome:
         """Tune and test on one split, with no refit."""
@@ -100,9 +97,6 @@ class PlainJob:
         tuning_seconds = time.perf_counter() - started
         done = training.timed_fit(learn, test, search.parameters, recipe.seed)
         return Outcome(headline_score(test, done.outputs), tuning_seconds, done.fit_seconds, done.predict_seconds)
-
-    def data_hash(self) -> str:
-        return DataMark.of(self.samples.inputs).sha256
 
     def _check_inputs(self, recipe: Recipe) -> None:
         check_inputs(recipe.model, self.table, self.schema, self.samples.inputs)

@@ -21,7 +21,6 @@ from motewatch.core.tables import Table, TableLike, read_table
 from motewatch.core.workers import job_count
 from motewatch.coverage.published import formula_grid
 from motewatch.learning import explanation
-from motewatch.learning.data_mark import DataMark
 from motewatch.learning.explanation import CHANGES, Insight
 from motewatch.learning.model import MAIN, Model
 from motewatch.learning.schema import LABEL_NAMES
@@ -79,7 +78,7 @@ def explain(
             answer.insert(1, f"The model has {sections.headline(evaluation.metrics)} of this table.")
             blocks += [Heading("How good they are"), *sections.performance(evaluation.metrics, answers, quantity)]
         report = destination.write(
-            f"A model of {trained.schema.target}", answer, blocks, sections.provenance(seed, trained.data.sha256)
+            f"A model of {trained.schema.target}", answer, blocks, sections.provenance(seed, source.sha256())
         )
     sensitivity = {name: dict(zip(CHANGES, row.tolist(), strict=True)) for name, row in insight.sensitivity.items()}
     return Explanation(
@@ -191,7 +190,7 @@ def reproduce(
             f"The budget was cut: {protocol.repeats} runs of {protocol.entries[0].budget} candidates, "
             f"where the full protocol has {full.repeats} of {full.entries[0].budget}."
         )
-    hashes = "; ".join(f"{table.name}: {DataMark.of(table.samples.inputs).sha256}" for table in tables)
+    hashes = "; ".join(f"{table.name}: {table.sha256}" for table in tables)
     report = destination.write(
         protocol.title, answer, blocks, {"Paper": protocol.source} | sections.provenance(seed, hashes)
     )

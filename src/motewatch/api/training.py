@@ -113,7 +113,7 @@ def train(
         answers=trained.answers,
     )
     if destination is not None:
-        _report_training(result, destination)
+        _report_training(result, source.sha256(), destination)
     return result
 
 
@@ -145,7 +145,8 @@ def compare(
         check_table_output(output, table)
     destination = None if report is None else Destination.check(report, figures)
     check_count("splits", splits, 2, 1000)
-    job = read_job(read_table(table), target, task, ignore)
+    source = read_table(table)
+    job = read_job(source, target, task, ignore)
     usual = ["catboost", "lightgbm", "xgboost", "random-forest", "decision-tree"]
     names = [model_name(name, job.task) for name in models or usual + [AUTO] * (job.task != CLASSIFICATION)]
     pairs = [(name, way) for name in names for way in optimizers or [_default_optimizer(name, job)]]
@@ -167,12 +168,12 @@ def compare(
         answer = (
             f"{leader.model} with {leader.optimizer} leads: {metric} {leader.mean:.4g}, the mean over {splits} splits."
         )
-        made = sections.provenance(seed, job.data_hash())
+        made = sections.provenance(seed, source.sha256())
         destination.write(f"Models of {job.schema.target}", [answer], sections.ranking(ranked, metric), made)
     return Comparison("macro_f1" if is_classifier else "rmse", splits, ranked, seed)
 
 
-def _report_training(result: Training, destination: Destination) -> None:
+def _report_training(result: Training, data_hash: str, destination: Destination) -> None:
     from motewatch.report import sections
 
     answer = f"{result.family} has {sections.headline(result.metrics)} that were held out ({result.held_out})."
@@ -187,7 +188,7 @@ def _report_training(result: Training, destination: Destination) -> None:
         f"A {result.kind} for {result.target}",
         [answer, *notes],
         blocks,
-        sections.provenance(result.seed, result.model.data.sha256),
+        sections.provenance(result.seed, data_hash),
     )
 
 

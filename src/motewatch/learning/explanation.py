@@ -106,9 +106,8 @@ def explain(
         altered[:, columns] = np.repeat(points, len(background), axis=0)
         spans = np.array([np.ptp(grid) for grid in grids])
         gaps = np.nan_to_num(np.abs(points[:, None] - inputs[:, columns]) / spans, nan=np.inf).max(axis=2).min(axis=1)
-        supported = gaps <= _NEAR
-        if len(columns) == 1:  # an input that others move with cannot be varied alone
-            supported &= unsupported(altered).reshape(len(points), -1).mean(axis=1) < 0.5
+        # A point is a mean over altered rows, which leave the data where an input moves with one that was held.
+        supported = (gaps <= _NEAR) & (unsupported(altered).reshape(len(points), -1).mean(axis=1) < 0.5)
         shape = tuple(map(len, grids))
         values = output(altered).reshape(len(points), -1).mean(axis=1)
         return Dependence(

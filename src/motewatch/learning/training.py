@@ -57,7 +57,8 @@ class TimedFit:
 
 
 def timed_fit(learn: Samples, test: Samples, parameters: Parameters, seed: int, threads: int = 1) -> TimedFit:
-    fit(learn.at_most(50, generator(0)), parameters, 0)  # so that no import is timed
+    if len(learn) <= _LARGE:
+        fit(learn, parameters, 0)  # or a library's import would take longer than the fit that is timed
     started = time.perf_counter()
     predictor = fit(learn, parameters, task_seed(seed, FIT), threads)
     fitted = time.perf_counter()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from scipy import stats
 from sklearn.metrics import roc_curve
 
@@ -77,6 +77,10 @@ def convergence(curves: Mapping[str, Floats], quantity: str, log: bool) -> Figur
     axes.set(xlabel="Candidates proposed", ylabel=f"Best validation {quantity}")
     if log and all(np.nanmin(values) > 0 for values in curves.values()):
         axes.set_yscale("log")
+        low, high = axes.get_ylim()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 5 * low else MaxNLocator(6))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right upper", frameon=False)
     return figure

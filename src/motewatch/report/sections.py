@@ -21,7 +21,7 @@ UNSUPPORTED = "Hollow points, hatching and bare wire mark where no data supports
 
 def provenance(seed: int, data_hash: str) -> dict[str, object]:
     versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
-    return {"Seed": seed, "Versions": versions, "Data (SHA-256 of its rows)": data_hash}
+    return {"Seed": seed, "Versions": versions, "Data (SHA-256 of its cells)": data_hash}
 
 
 def headline(metrics: Metrics) -> str:

@@ -24,15 +24,22 @@ from motewatch.learning.schema import Input, Schema, find_inputs, find_target, i
 from motewatch.studies.protocol import Paper
 
 _QUICK_ROWS = 25_000
+_UNITS = {"area": "m²", "sensing range": "m", "transmission range": "m"}
 
 
 @dataclass(frozen=True)
 class StudyData:
     name: str
+    sha256: str
     schema: Schema
     samples: Samples
     comparable: bool  # whether the paper's figures are for this table
     telemetry: Labelled | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        """The inputs' names, with the units that the papers give and their tables leave out."""
+        return [f"{name} ({_UNITS[name.lower()]})" if name.lower() in _UNITS else name for name in self.schema.names]
 
 
 def data_files(paper: Paper, given: Sequence[Path]) -> list[Path]:
@@ -55,7 +62,7 @@ def barrier_data(name: str, table: Table) -> StudyData:
     # The published table is the formula's grid, give or take a label.
     grid = sorted(formula_grid()[COLUMNS[-1]])
     comparable = len(samples) == len(grid) and abs(samples.targets.sum() - sum(grid)) <= 5
-    return StudyData(f"{name}, Gaussian column" if gaussian else name, schema, samples, comparable)
+    return StudyData(f"{name}, Gaussian column" if gaussian else name, table.sha256(), schema, samples, comparable)
 
 
 def telemetry_data(name: str, table: Table, comparable: bool, quick: bool, seed: int) -> StudyData:
@@ -72,7 +79,8 @@ def telemetry_data(name: str, table: Table, comparable: bool, quick: bool, seed:
     first, *others = telemetry.SPELLINGS
     found = (table.find(*names) for names in (telemetry.ID_NAMES, ("Time",), first, telemetry.HEAD_NAMES, *others))
     schema = Schema(target, tuple(Input(column) for column in found if column and table.holds_numbers(column)), classes)
-    return StudyData(name, schema, Samples(schema.matrix(table), labels, len(classes)), comparable, labelled)
+    samples = Samples(schema.matrix(table), labels, len(classes))
+    return StudyData(name, table.sha256(), schema, samples, comparable, labelled)
 
 
 def exact_means(

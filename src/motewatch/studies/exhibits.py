@@ -69,21 +69,16 @@ class Study:
         return best, best.predictor
 
     def side_by_side(self, title: str) -> Tabular:
-        metrics, sides = self.paper.metrics, ("published", "ours") if self.data.comparable else ("ours",)
-        header = ["method", "runs", *(f"{NAMES.get(name, name)}, {side}" for name in metrics for side in sides)]
-        rows = [
-            (
-                row.method,
-                row.runs,
-                *(
-                    (row.reproduced if side == "ours" else row.published).get(name)
-                    for name in metrics
-                    for side in sides
-                ),
-            )
-            for row in self.rows()
-        ]
-        return Tabular(title, header, rows, "Ours are means over the runs, on held-out rows.")
+        rows = self.rows()
+        columns: dict[str, list[object]] = {"method": [row.method for row in rows], "runs": [row.runs for row in rows]}
+        for name in self.paper.metrics:
+            if any(name in row.published for row in rows):
+                columns[f"{NAMES.get(name, name)}, published"] = [row.published.get(name) for row in rows]
+            columns[f"{NAMES.get(name, name)}, ours"] = [row.reproduced[name] for row in rows]
+        caption = "Ours are means over the runs, on held-out rows."
+        if "seconds" in self.paper.metrics:
+            caption += " Our seconds are those of the last fit and its predictions, without the search."
+        return Tabular(title, list(columns), list(zip(*columns.values(), strict=True)), caption)
 
     def exhibits(self) -> Iterator[Block]:
         for title, kind in self.paper.exhibits:
@@ -105,7 +100,7 @@ def context(paper: Paper) -> Iterator[Block]:
 
 
 def _columns(study: Study) -> dict[str, Floats]:
-    return dict(zip(study.data.schema.names, study.data.samples.inputs.T, strict=True))
+    return dict(zip(study.data.labels, study.data.samples.inputs.T, strict=True))
 
 
 def _statistics(study: Study, title: str) -> Iterator[Block]:
@@ -182,7 +177,7 @@ def _times(study: Study, title: str) -> Iterator[Block]:
 
 
 def _impurity(study: Study, title: str) -> Iterator[Block]:
-    names = study.data.schema.names
+    names = study.data.labels
     shares = {entry.label: impurity_importance(study.shown(results)[1], len(names)) for entry, results in study.group()}
     caption = "Inputs that move together, as three do in the published table, cannot be told apart."
     yield Picture(
@@ -220,7 +215,7 @@ def _dependence(study: Study, title: str) -> Iterator[Block]:
     result, predictor = study.shown(study.group()[0][1])
     samples, random = study.data.samples, generator(study.seed)
     support = Neighbourhood.learn(result.learn.inputs, random)
-    insight = explain(predictor, samples.inputs, samples.targets, study.data.schema.names, support.outside, random)
+    insight = explain(predictor, samples.inputs, samples.targets, study.data.labels, support.outside, random)
     yield from sections.dependence(insight, _QUANTITY, title.split("|"))
 
 

@@ -1,5 +1,6 @@
 """A table that remembers where each row came from, so that errors can point at it."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -58,6 +59,13 @@ class Table:
         if column is None:
             raise MotewatchError(f"{self.source} has no column {names[0]!r}. Its columns are: {self.listing()}.")
         return column
+
+    def sha256(self) -> str:
+        """Of every cell as it was read, labels included."""
+        digest = hashlib.sha256()
+        for part in self.frame.iter_slices():
+            digest.update(repr(part.to_dict(as_series=False)).encode())
+        return digest.hexdigest()
 
     def listing(self) -> str:
         return ", ".join(repr(column[:80]) for column in self.columns[:40])
