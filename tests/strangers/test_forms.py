@@ -175,3 +175,26 @@ def test_an_untidy_file_from_the_command_line(command, samples, detector, tmp_pa
     (tmp_path / "clean.csv").write_text(text(samples["reports"][1]))
     explanations = [command("explain", detector.output, name, "--json").stdout for name in ("reports.csv", "clean.csv")]
     assert explanations[0] == explanations[1]
+
+
+@pytest.mark.parametrize("spell", [float, str, lambda edge: [edge]])
+def test_edges_as_a_gis_writes_them(spell):
+    shape = {"type": "Polygon", "coordinates": [[(0, 0), (120, 0), (120, 50), (0, 50), (0, 0)]]}
+    plain, spelled = (
+        motewatch.simulate(
+            {"geometry": shape, "properties": {"entry": way(0), "exit": way(2), "units": "m"}}, sensors=40, range=15
+        )
+        for way in (int, spell)
+    )
+    assert spelled == plain
+
+
+def test_a_class_is_matched_in_any_spelling_or_named_as_unknown(detector, telemetry):
+    def scored(first):
+        return motewatch.evaluate(detector.model, telemetry.with_columns(labels.clone().scatter(0, first)))
+
+    labels = telemetry["Attack type"]
+    clean = scored("Normal")
+    assert scored("normal.") == scored("\uff2eormal") == clean
+    assert clean.warning is None
+    assert "the model has no class 'Sybil'" in scored("Sybil").warning

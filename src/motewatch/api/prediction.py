@@ -107,11 +107,17 @@ def answer_table(trained: Model, source: Table, target: str | None, threads: int
         inputs = trained.schema.matrix(source, allow_missing=bool(classes))
         metrics, answers = score(trained, Samples(inputs, truth, len(classes)), classes, threads)
     seen, is_same = trained.data.share_seen(inputs), trained.data.matches(inputs)
-    warning = None
+    warnings = []
+    if len(classes) > (known := len(trained.schema.classes)):
+        strange = np.flatnonzero(truth >= known)
+        warnings.append(
+            f"{source.source}, row {source.rows[strange[0]]}: the model has no class {classes[truth[strange[0]]]!r}. "
+            f"Rows of such classes count as errors, and there are {len(strange):,}."
+        )
     if is_same or seen >= 0.5:
         what = "This is the training table" if is_same else f"About {seen:.0%} of these rows were in the training table"
-        warning = f"{what}, so these figures flatter the model. `train` reported the figures for held-out rows."
-    return Evaluation(metrics, is_same, seen, warning, trained.notice), answers
+        warnings.append(f"{what}, so these figures flatter the model. `train` reported the figures for held-out rows.")
+    return Evaluation(metrics, is_same, seen, " ".join(warnings) or None, trained.notice), answers
 
 
 def _numbers(model: Model, table: Table, extrapolate: bool, threads: int) -> dict[str, pl.Series]:

@@ -1,6 +1,7 @@
 """Which columns of a table a model reads, and how they become numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -68,7 +69,7 @@ def class_key(name: str) -> str:
     try:
         return repr(float(name))
     except ValueError:
-        key = re.sub(r"(?<=\w)[\s_/-]+(?=\w)", "", name.strip().casefold())
+        key = re.sub(r"(?<=\w)[\s_/-]+(?=\w)", "", unicodedata.normalize("NFKC", name).strip().casefold().rstrip("."))
         return _SPELLINGS.get(key.removesuffix("attack"), key.removesuffix("attack")) or key
 
 
@@ -76,18 +77,18 @@ def read_classes(table: Table, column: str, known: Sequence[str] = ()) -> tuple[
     """Class numbers and names. A new class takes its commonest spelling, and the commonest class comes first."""
     cells = table.text(column).rename("spelling")
     spellings = cells.value_counts().sort("count", "spelling", descending=[True, False])["spelling"].to_list()
-    names = {class_key(name): name for name in known}
+    names, keys = list(known), list(map(class_key, known))
     for spelling in spellings:
-        names.setdefault(class_key(spelling), spelling)
+        if (key := class_key(spelling)) not in keys:
+            names.append(spelling)
+            keys.append(key)
         if len(names) > MAX_CLASSES:
             raise MotewatchError(f"{table.source}: {column!r} has more than the limit of {MAX_CLASSES} classes.")
-    numbers = cells.replace_strict(
-        {spelling: list(names).index(class_key(spelling)) for spelling in spellings}
-    ).to_numpy()
+    numbers = cells.replace_strict({spelling: keys.index(class_key(spelling)) for spelling in spellings}).to_numpy()
     # Spellings share out a class's rows, so new classes are put in order only now.
-    sizes, keys = np.bincount(numbers, minlength=len(names)), list(names)
+    sizes = np.bincount(numbers, minlength=len(names))
     order = [*range(len(known)), *sorted(range(len(known), len(names)), key=lambda at: (-sizes[at], keys[at]))]
-    return np.argsort(order)[numbers], tuple(names[keys[at]] for at in order)
+    return np.argsort(order)[numbers], tuple(names[at] for at in order)
 
 
 def find_column(table: Table, name: str) -> str:

@@ -1,5 +1,6 @@
 """A region from a GeoJSON file."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +33,10 @@ def read_region(source: Path | dict[str, Any]) -> Region:
     if shape.kind == "LineString":
         region = Corridor.along(path, points, _needed(path, shape, "width"))
     elif shape.kind == "Polygon":
-        entry, exit = (_needed(path, shape, name) for name in ("entry", "exit"))
+        entry, exit = (_edges(_needed(path, shape, name)) for name in ("entry", "exit"))
         if len(points) < 5 or (points[0] != points[-1]).any():
             raise MotewatchError(f"{path}: the polygon needs four corners or more, and must end on its first.")
-        region = Corridor(
-            path, points[:-1], *(edges if isinstance(edges, list) else [edges] for edges in (entry, exit))
-        )
+        region = Corridor(path, points[:-1], entry, exit)
     elif "inner_radius" in shape.properties:
         region = Ring(shape.properties["inner_radius"], shape.properties["radius"])
     else:
@@ -51,3 +50,9 @@ def _needed(path: str, shape: Feature, name: str) -> Any:
         meaning = "in metres" if name == "width" else "an edge's number from 0, or a list of them"
         raise MotewatchError(f"{path}: a {shape.kind} needs the property `{name}` ({meaning}).")
     return shape.properties[name]
+
+
+def _edges(value: Any) -> list[Any]:
+    """A GIS writes 2 as 2.0 or "2", by the type of its field."""
+    edges = value if isinstance(value, list) else [value]
+    return [int(found[1]) if (found := re.fullmatch(r"(\d{1,9})(\.0)?", str(edge))) else edge for edge in edges]
