@@ -14,7 +14,7 @@ def main() -> int:
     missed = 0
     for suite in SUITES:
         module = import_module(f"benchmarks.{suite}")
-        for name, benchmark in vars(module).items():
+        for name, benchmark in list(vars(module).items()):
             ours = inspect.isgeneratorfunction(benchmark) and benchmark.__module__ == module.__name__
             wanted = not sys.argv[1:] or any(word in f"{suite}.{name}" for word in sys.argv[1:])
             if ours and wanted and not name.startswith("_"):

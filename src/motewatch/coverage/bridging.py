@@ -1,7 +1,8 @@
 """The cheapest chains when gaps may be bridged: a min-cost flow in which a gap costs the new sensors it needs.
 
 Every pair of sensors is a possible gap. They are never listed: the search takes up a sensor's gaps to a block of
-others only once its own cost has risen far enough for one of them to matter.
+others only once its own cost has risen far enough for one of them to matter. A binary tree over the blocks lets it
+pass over far or settled ones many at a time.
 """
 
 import heapq
@@ -52,6 +53,30 @@ def gap_cost(field: Field, walls: Walls, costs: Costs, first: int, second: int) 
 
 
 @compiled
+def _block_tree(boxes: Floats, potential: Ints) -> tuple[Floats, Ints, Ints]:
+    """For each node: its box, its highest potential and its number of blocks. Node n has children 2n and 2n + 1."""
+    leaves = 1
+    while leaves < len(boxes):
+        leaves *= 2
+    bounds, highest, blocks = np.empty((2 * leaves, 4)), np.empty(2 * leaves, np.int64), np.zeros(2 * leaves, np.int64)
+    for node in range(2 * leaves - 1, 0, -1):
+        if node >= leaves:
+            block = min(node - leaves, len(boxes) - 1)  # spare leaves repeat the last block, and hold nothing
+            blocks[node], highest[node] = block == node - leaves, potential[block * BLOCK]
+            for sensor in range(block * BLOCK, min(len(potential), (block + 1) * BLOCK)):
+                highest[node] = max(highest[node], potential[sensor])
+            for side in range(4):
+                bounds[node, side] = boxes[block, side]
+        else:
+            left, right = 2 * node, 2 * node + 1
+            blocks[node], highest[node] = blocks[left] + blocks[right], max(highest[left], highest[right])
+            for low in (0, 2):
+                bounds[node, low] = min(bounds[left, low], bounds[right, low])
+                bounds[node, low + 1] = max(bounds[left, low + 1], bounds[right, low + 1])
+    return bounds, highest, blocks
+
+
+@compiled
 def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential: Ints, ceiling: int) -> int:
     """Add the cheapest further chain to `before`, rerouting others as needed, unless it costs `ceiling` or more.
 
@@ -63,7 +88,8 @@ def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential:
     spent = np.empty(count, np.int64)  # the true cost once the search stands ready to move on
     spread_to = np.full(count, -IMPOSSIBLE, np.int64)
     unsettled = all_of(count)
-    highest = np.array([potential[first : min(count, first + BLOCK)].max() for first in range(0, count, BLOCK)])
+    bounds, highest, open_blocks = _block_tree(field.boxes, potential[:count])
+    leaves, x, y, r = len(bounds) // 2, field.x, field.y, field.r
     heap = [(label[sensor], _ARRIVE, sensor) for sensor in range(count)]
     heapq.heapify(heap)
     best, last = ceiling - potential[count], -1
@@ -75,6 +101,10 @@ def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential:
         if event == _ARRIVE:
             if holds(unsettled, sensor):
                 remove(unsettled, sensor)
+                node = 0 if unsettled[sensor >> 6] else leaves + (sensor >> 6)
+                while node:
+                    open_blocks[node] -= 1
+                    node >>= 1
                 if here != SIDE:
                     change = costs.own[here] if here == sensor else -gap_cost(field, walls, costs, here, sensor)
                     spent[sensor] = level + potential[sensor] + change
@@ -82,26 +112,38 @@ def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential:
                         best, last = spent[sensor] + costs.end[here] - potential[count], sensor
                     heapq.heappush(heap, (level, _SPREAD, sensor))
             continue
-        next_level = IMPOSSIBLE
-        for block in range(len(unsettled)):
-            word = unsettled[block]
-            if word == 0:
-                continue
-            dx = max(0.0, field.boxes[block, 0] - field.x[here], field.x[here] - field.boxes[block, 1])
-            dy = max(0.0, field.boxes[block, 2] - field.y[here], field.y[here] - field.boxes[block, 3])
-            least = max(0, math.ceil((math.sqrt(dx * dx + dy * dy) - field.r[here]) / costs.diameter))
-            least += spent[sensor] - highest[block] - (costs.own[here] if block == here >> 6 else 0)
+        next_level, node, own = IMPOSSIBLE, 1, costs.own[here]
+        while node:
+            least = IMPOSSIBLE
+            if open_blocks[node]:
+                dx = max(0.0, bounds[node, 0] - x[here], x[here] - bounds[node, 1])
+                dy = max(0.0, bounds[node, 2] - y[here], y[here] - bounds[node, 3])
+                least = max(0, math.ceil((math.sqrt(dx * dx + dy * dy) - r[here]) / costs.diameter))
+                least += spent[sensor] - highest[node] - (0 if dx or dy else own)
             if least > level:
                 next_level = min(next_level, least)
+            elif node < leaves:
+                node *= 2
+                continue
             elif least > spread_to[sensor]:
+                word = unsettled[node - leaves]
                 while word:
                     bit = highest_bit(word)
                     word &= ~(1 << bit)
-                    other = block * BLOCK + bit
-                    cost = -costs.own[here] if other == here else gap_cost(field, walls, costs, here, other)
-                    if spent[sensor] + cost - potential[other] < label[other]:
+                    other, cost = (node - leaves) * BLOCK + bit, -own
+                    to_beat = label[other] + potential[other] - spent[sensor]
+                    if other != here:
+                        # Most gaps are too wide even for discs that just touch, and the exact cost is slow.
+                        widest = r[here] + r[other] + (to_beat - 1 + 1e-6) * costs.diameter
+                        if to_beat <= 0 or (x[other] - x[here]) ** 2 + (y[other] - y[here]) ** 2 > widest**2:
+                            continue
+                        cost = gap_cost(field, walls, costs, here, other)
+                    if cost < to_beat:
                         label[other], parent[other] = spent[sensor] + cost - potential[other], sensor
                         heapq.heappush(heap, (label[other], _ARRIVE, other))
+            while node & 1:
+                node >>= 1
+            node += node > 0
         spread_to[sensor] = level
         if next_level < best:
             heapq.heappush(heap, (next_level, _SPREAD, sensor))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
@@ -77,12 +78,14 @@ def create_app(
         if kind not in models:
             return refusal(409, ("body", "rows"), f"This server has no {kind}. Start it with --model.")
 
-        def answer() -> Any:
+        def answer() -> Response:
             table = read_table(rows, name="rows")
             result = motewatch.predict(models[kind], table, extrapolate=extrapolate, jobs=1)
-            return to_json(result) | {"predictions": result.table[:, len(table.columns) :].to_dicts()}
+            # Polars writes the rows itself, several times faster than by way of Python objects.
+            predictions = orjson.Fragment(result.table[:, len(table.columns) :].write_json())
+            return Response(orjson.dumps(to_json(result) | {"predictions": predictions}), media_type="application/json")
 
-        return _json(answer()) if isinstance(rows, list) and len(rows) <= _INLINE_ROWS else await quick.answer(answer)
+        return answer() if isinstance(rows, list) and len(rows) <= _INLINE_ROWS else await quick.answer(answer)
 
     @app.post("/api/predict")
     async def predict(body: requests.Predict) -> Response:
@@ -162,6 +165,8 @@ class _Line:
 
 
 def _json(result: Any) -> Response:
+    if isinstance(result, Response):
+        return result
     return Response(json.dumps(to_json(result)), media_type="application/json")
 
 
