@@ -165,18 +165,23 @@ def compare(
         from motewatch.report import sections
 
         metric, leader = "Macro-F1" if is_classifier else "RMSE", ranked[0]
-        answer = (
-            f"{leader.model} with {leader.optimizer} leads: {metric} {leader.mean:.4g}, the mean over {splits} splits."
-        )
+        answer = [
+            f"The leader is {leader.model} with {leader.optimizer}: "
+            f"{metric} {leader.mean:.4g}, the mean over {splits} splits."
+        ]
+        if close := sum((row.p_value or 0) > 0.05 for row in ranked):
+            answer.append(f"These splits cannot tell {close} of the {len(ranked) - 1} others from it (p > 0.05).")
         made = sections.provenance(seed, source.sha256())
-        destination.write(f"Models of {job.schema.target}", [answer], sections.ranking(ranked, metric), made)
+        destination.write(f"Models of {job.schema.target}", answer, sections.ranking(ranked, metric), made)
     return Comparison("macro_f1" if is_classifier else "rmse", splits, ranked, seed)
 
 
 def _report_training(result: Training, data_hash: str, destination: Destination) -> None:
     from motewatch.report import sections
 
-    answer = f"{result.family} has {sections.headline(result.metrics)} that were held out ({result.held_out})."
+    answer = (
+        f"The {result.family} model has {sections.headline(result.metrics)} that were held out ({result.held_out})."
+    )
     blocks = [
         Heading("On the held-out rows"),
         *sections.performance(result.metrics, result.answers, result.target),

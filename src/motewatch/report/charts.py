@@ -206,7 +206,7 @@ def surfaces(dependences: Sequence[Dependence], quantity: str) -> Figure:
         hidden = np.ma.masked_where(surface.supported, surface.values)
         if not surface.supported.all():
             flat.pcolor(x, y, hidden, hatch="//", cmap=ListedColormap(["none"]), hatchcolor="white")
-        relief.plot_wireframe(x, y, surface.values, color="grey", linewidth=0.4)
+        relief.plot_wireframe(x, y, surface.values, color="dimgrey", linewidth=0.7)
         relief.plot_surface(
             x,
             y,

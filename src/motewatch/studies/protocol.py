@@ -42,5 +42,6 @@ class Paper:
     unavailable: str
     quoted: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # others' methods, which it only cites
     tables: Mapping[str, Mapping[str, tuple[float, ...]]] = field(default_factory=dict)  # published, for exhibits
+    pace: float = 1.3  # a full run's measured time, over the sum of the catalogue's rough costs
     classifies: bool = False
     gaussian: bool = False

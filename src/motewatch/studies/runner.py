@@ -70,32 +70,36 @@ def scaled(paper: Paper, quick: bool, repeats: int | None, budget: int | None) -
 
 
 def expected_seconds(paper: Paper, data: StudyData, cores: int) -> float:
-    """From the catalogue's rough costs, for a run with nothing cached."""
-    total, rows = 0.0, round(len(data.samples) * (1 - paper.test_share))
-    sample = data.samples.take(np.arange(min(rows, MOST_TUNING_ROWS)))
-    for entry in paper.entries:
-        if entry.label == DEFAULT:
-            seconds = _DETECTOR_SECONDS * min(1, rows / 3e5) if paper.classifies else 10
-        elif entry.budget:
-            space = search_space(sample, _recipe(entry, 0))
-            typical = np.median([space.cost(space.decode(point)) for point in generator(0).random((200, len(space)))])
-            seconds = float(typical) * (entry.budget * (2 if paper.classifies else 5) + 2 * rows / len(sample))
-        else:
-            family = FAMILIES[entry.model]
-            seconds = family.cost(
-                family.start | entry.parameters, min(rows, family.max_rows or rows), data.samples.inputs.shape[1]
-            )
-        total += seconds * (entry.repeats or 1)
-    return total / cores
+    """For a run with nothing cached."""
+    return paper.pace * sum(_cost(entry, paper, data) * (entry.repeats or 1) for entry in paper.entries) / cores
+
+
+def _cost(entry: Entry, paper: Paper, data: StudyData) -> float:
+    """Seconds for one repeat on one core, by the catalogue's rough costs."""
+    rows = round(len(data.samples) * (1 - paper.test_share))
+    if entry.label == DEFAULT:
+        return _DETECTOR_SECONDS * min(1, rows / 3e5) if paper.classifies else 10
+    if entry.budget:
+        sample = data.samples.take(np.arange(min(rows, MOST_TUNING_ROWS)))
+        space = search_space(sample, _recipe(entry, 0))
+        typical = np.median([space.cost(space.decode(point)) for point in generator(0).random((200, len(space)))])
+        return float(typical) * (entry.budget * (2 if paper.classifies else 5) + 2 * rows / len(sample))
+    family = FAMILIES[entry.model]
+    columns = data.samples.inputs.shape[1]
+    return family.cost(family.start | entry.parameters, min(rows, family.max_rows or rows), columns)
 
 
 def run(paper: Paper, data: StudyData, seed: int, engine: Engine, threads: int) -> dict[str, list[Result]]:
     results: dict[str, list[Result]] = {}
     steps = [(entry, repeat) for entry in paper.entries for repeat in range(entry.repeats or 1)]
-    for done, (entry, repeat) in enumerate(steps):
+    # Steps differ a thousandfold, so progress is counted in percent of the expected work.
+    costs = {entry.label: _cost(entry, paper, data) for entry in paper.entries}
+    marks = np.cumsum([0, *(costs[entry.label] for entry, _ in steps)])
+    for step, (entry, repeat) in enumerate(steps):
 
-        def report(inner: Progress, entry: Entry = entry, done: int = done) -> None:
-            engine.progress(Progress(data.name, done, len(steps), f"{entry.label}: {inner.done} of {inner.total}"))
+        def report(inner: Progress, step: int = step, name: str = f"{entry.label}, run {repeat + 1}") -> None:
+            done = np.interp(step + inner.done / inner.total, range(len(marks)), marks) / marks[-1]
+            engine.progress(Progress(data.name, int(100 * done), 100, f"{name}: {inner.done} of {inner.total}"))
 
         split = test_split(data.samples, paper.test_share, seed + repeat * (entry.own_splits or not paper.one_split))
         runner = _detector if entry.label == DEFAULT and paper.classifies else _plain
