@@ -21,7 +21,7 @@ class Forest:
         """None for any other learner, and for CatBoost grown by another policy."""
         if not isinstance(learner, CatBoost) or len((trees := Trees.read(learner.to_bytes())).steps):
             return None
-        count, depth = len(trees.sizes), max(1, trees.sizes.max())
+        count, depth = len(trees.sizes), max(1, int(trees.sizes.max()))
         asked, reached = np.arange(depth) < trees.sizes[:, None], np.arange(2**depth) < 2 ** trees.sizes[:, None]
         columns = np.zeros((count, depth), np.int64)
         borders = np.full((count, depth), np.inf, np.float32)  # a level that a tree lacks always answers no

@@ -168,7 +168,7 @@ def confusion_and_roc(confusion: Sequence[Sequence[int]], answers: Answers, clas
 
 
 def importances(names: Sequence[str], by_method: Mapping[str, Floats]) -> Figure:
-    shown = np.argsort(-np.max(list(by_method.values()), axis=0), kind="stable")[:15]
+    shown = np.argsort(-np.stack(list(by_method.values())).max(axis=0), kind="stable")[:15]
     figure = new_figure(8.5, 1 + len(shown) * (0.16 + 0.14 * len(by_method)))
     axes, thickness = figure.subplots(), 0.8 / len(by_method)
     for place, (method, shares) in enumerate(by_method.items()):
