@@ -103,7 +103,7 @@ CATBOOST_PSO = Paper(
     test_share=0.25,
     repeats=30,
     one_split=True,
-    pace=0.22,  # swarms soon settle on small models, and come back to points that are known
+    pace=0.33,  # swarms soon settle on small models, and come back to points that are known
     entries=(
         *(
             Entry(
