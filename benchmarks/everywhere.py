@@ -19,7 +19,7 @@ from benchmarks.measure import DATA, Figure, run
 from benchmarks.web import poster, server
 from motewatch.studies.papers import PAPERS
 
-_SEED = 7  # no input here was used to tune anything
+_SEED = 7
 
 
 @cache

@@ -1,14 +1,12 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 from motewatch.coverage.published import COLUMNS, formula_grid
 
-ROOT = Path(__file__).parents[2]
 FIELD = ["--region", "100x50", "--range", 21]
 
 

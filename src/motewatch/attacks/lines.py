@@ -46,44 +46,46 @@ class LineParser:
         """Tables of sound reports, in order, from whole lines."""
         if not content:
             return []
-        plain = self._from_plain_json(content) if content.startswith(b"{") else self._from_plain_csv(content)
+        plain = self._in_one_step(content)
         tables = self._line_by_line(content) if plain is None else [plain]
         self._is_under_way |= bool(tables)
         return [table for table in map(self._sound, tables) if len(table)]
 
-    def _from_plain_csv(self, content: bytes) -> Table | None:
-        """The usual case in one step: nothing but records, of the right length, with plain numbers."""
+    def _in_one_step(self, content: bytes) -> Table | None:
+        """The usual case: short lines, each of them a plain record."""
         count = content.count(b"\n")
+        if len(content) > count * 1000:
+            return None
+        read = self._from_plain_json if content.startswith(b"{") else self._from_plain_csv
+        frame = read(content, count)
+        if frame is None or frame.height != count:
+            return None
+        self._count += count
+        return Table("the stream", frame, np.arange(self._count - count, self._count) + 1)
+
+    def _from_plain_csv(self, content: bytes, count: int) -> pl.DataFrame | None:
+        """Nothing but records, of the right length, with plain numbers."""
         if not self._header or b'"' in content or b" " in content or b"{" in content:
             return None
-        if content.count(self._separator.encode()) != count * (len(self._header) - 1) or len(content) > count * 1000:
+        if content.count(self._separator.encode()) != count * (len(self._header) - 1):
             return None
         schema = {name: pl.Float64 if name in self._wanted else pl.String for name in self._header}
         try:
-            frame = pl.read_csv(content, has_header=False, schema=schema, separator=self._separator)
+            return pl.read_csv(content, has_header=False, schema=schema, separator=self._separator)
         except pl.exceptions.PolarsError:
             return None
-        return self._numbered(frame) if frame.height == count else None
 
-    def _from_plain_json(self, content: bytes) -> Table | None:
-        """The usual case in one step: each line has just the keys, and kinds of value, of those before."""
-        count = content.count(b"\n")
-        if content.count(b":") != count * len(self._json_kinds) or content.count(b"\n{") != count - 1:
+    def _from_plain_json(self, content: bytes, count: int) -> pl.DataFrame | None:
+        """Each line has just the keys, and kinds of value, of those before."""
+        if not self._json_kinds:
             return None
-        if not self._json_kinds or len(content) > count * 1000:
+        if content.count(b":") != count * len(self._json_kinds) or content.count(b"\n{") != count - 1:
             return None
         try:
             frame = pl.read_ndjson(content, schema=self._json_kinds)
         except _UNREADABLE:
             return None
-        if frame.height != count or any(frame.null_count().row(0)):
-            return None
-        return self._numbered(self._renamed(frame))
-
-    def _numbered(self, frame: pl.DataFrame) -> Table:
-        count = frame.height
-        self._count += count
-        return Table("the stream", frame, np.arange(self._count - count, self._count) + 1)
+        return None if any(frame.null_count().row(0)) else self._renamed(frame)
 
     def _line_by_line(self, content: bytes) -> list[Table]:
         lines = content.decode(errors="replace").replace("\r", "").replace("\ufeff", "").split("\n")[:-1]

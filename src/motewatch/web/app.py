@@ -85,7 +85,7 @@ def create_app(
             predictions = orjson.Fragment(result.table[:, len(table.columns) :].write_json())
             return Response(orjson.dumps(to_json(result) | {"predictions": predictions}), media_type="application/json")
 
-        return answer() if isinstance(rows, list) and len(rows) <= _INLINE_ROWS else await quick.answer(answer)
+        return answer() if isinstance(rows, list) and len(rows) <= _INLINE_ROWS else await quick.respond(answer)
 
     @app.post("/api/predict")
     async def predict(body: requests.Predict) -> Response:
@@ -159,14 +159,15 @@ class _Line:
         self._limiter = anyio.CapacityLimiter(threads)
 
     async def answer(self, work: Callable[[], Any]) -> Response:
+        return await self.respond(lambda: _json(work()))
+
+    async def respond(self, work: Callable[[], Response]) -> Response:
         if self._limiter.statistics().tasks_waiting >= limits.WAITING:
             return refusal(429, ("body",), "The server is busy. Try again shortly.")
-        return await anyio.to_thread.run_sync(lambda: _json(work()), limiter=self._limiter)
+        return await anyio.to_thread.run_sync(work, limiter=self._limiter)
 
 
 def _json(result: Any) -> Response:
-    if isinstance(result, Response):
-        return result
     return Response(json.dumps(to_json(result)), media_type="application/json")
 
 
