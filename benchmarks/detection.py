@@ -21,10 +21,10 @@ from sklearn.metrics import f1_score
 import motewatch
 from benchmarks.measure import COMMAND, DATA, SEEDS, Figure, run, seconds
 from motewatch.api.jobs import Options, engine_for, read_job
-from motewatch.attacks.detector import ROW
-from motewatch.attacks.telemetry import MEASUREMENTS
 from motewatch.core.progress import silent
 from motewatch.core.tables import read_table, write_table
+from motewatch.detection.detector import ROW
+from motewatch.detection.leach.telemetry import MEASUREMENTS
 from motewatch.learning.metrics import class_rates, macro
 from motewatch.learning.samples import deal, folds_from
 from motewatch.learning.selection import Recipe

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from motewatch.api.jobs import Options
-from motewatch.attacks.dataset import Labelled, find_honest
-from motewatch.attacks.telemetry import MEASUREMENTS, measurement_columns, present_measurements, read_reports
-from motewatch.attacks.training import Trainer
 from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table
+from motewatch.detection.dataset import Labelled, find_honest
+from motewatch.detection.leach.telemetry import MEASUREMENTS, measurement_columns, present_measurements, read_reports
+from motewatch.detection.training import Trainer
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
 from motewatch.learning.schema import Input, Schema, read_target

@@ -79,7 +79,7 @@ def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_byte
 
 def _row_only(detector: Model, limit: int | None) -> Model:
     """The most trees of the detector's portable model that fit."""
-    from motewatch.attacks.detector import PORTABLE
+    from motewatch.detection.detector import PORTABLE
     from motewatch.learning.export.c_source import flash_bytes
 
     portable = detector.predictors[PORTABLE]

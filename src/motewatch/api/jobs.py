@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from motewatch.attacks import telemetry
 from motewatch.core.cache import open_cache
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike
@@ -16,6 +15,7 @@ from motewatch.core.progress import OnProgress
 from motewatch.core.tables import Table
 from motewatch.core.workers import one_thread, workers
 from motewatch.coverage.published import NOTICE, resemble_published_labels
+from motewatch.detection.leach import telemetry
 from motewatch.learning import training
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome

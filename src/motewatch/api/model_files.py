@@ -39,7 +39,7 @@ def _try_out(model: Model) -> None:
     sound &= model.ranges.low.shape == model.ranges.high.shape == (width,)
     widths = {MAIN: width}
     if model.kind == "detector":
-        from motewatch.attacks.detector import input_counts
+        from motewatch.detection.detector import input_counts
 
         widths = input_counts(model)
     for name, columns in widths.items():

@@ -20,8 +20,8 @@ from motewatch.learning.model import Model
 from motewatch.learning.schema import class_key
 
 if TYPE_CHECKING:
-    from motewatch.attacks.lines import BadLine
-    from motewatch.attacks.stream import Alert, Tally
+    from motewatch.monitoring.lines import BadLine
+    from motewatch.monitoring.stream import Alert, Tally
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def traffic(
 
     Unless they are given, each run draws its own share of `attackers` (10, 30 or 50%) and `intensity` (0.2 to 1).
     """
-    from motewatch.attacks.telemetry import LABEL
-    from motewatch.attacks.traffic import ATTACKS, MAX_NODES, Network, simulate_run
+    from motewatch.detection.leach.telemetry import LABEL
+    from motewatch.detection.leach.traffic import ATTACKS, MAX_NODES, Network, simulate_run
 
     if output is not None:
         check_table_output(output)
@@ -105,8 +105,8 @@ def watch(
     allow_plain_password: bool = False,
 ) -> "Tally":
     """Judge reports from a binary stream (by default standard input) or a broker, until it ends or `stop` is set."""
-    from motewatch.attacks.sources import StreamSource
-    from motewatch.attacks.stream import Watcher
+    from motewatch.monitoring.sources import StreamSource
+    from motewatch.monitoring.stream import Watcher
 
     if mqtt is not None:
         require_extra("mqtt")
@@ -121,7 +121,7 @@ def watch(
         watcher.follow(StreamSource(stream or sys.stdin.buffer.raw), timeout, stop)  # type: ignore[union-attr]
         return watcher.tally
 
-    from motewatch.attacks.mqtt import Broker, Connection
+    from motewatch.monitoring.mqtt import Broker, Connection
 
     def announce(alerts: "Sequence[Alert]") -> None:
         for alert in alerts:

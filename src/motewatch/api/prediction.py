@@ -95,8 +95,8 @@ def answer_table(trained: Model, source: Table, target: str | None, threads: int
     truth, classes = trained.schema.targets(source, target and find_column(source, target))
     metrics: Metrics
     if trained.kind == "detector":
-        from motewatch.attacks import detector
-        from motewatch.attacks.telemetry import read_reports
+        from motewatch.detection import detector
+        from motewatch.detection.leach.telemetry import read_reports
 
         reports = read_reports(source, trained.schema.names).values
         verdicts, context = detector.judge_file(trained, reports, threads)
@@ -142,8 +142,8 @@ def _numbers(model: Model, table: Table, extrapolate: bool, threads: int) -> dic
 def _labels(model: Model, table: Table, threads: int) -> dict[str, pl.Series]:
     more = {}
     if model.kind == "detector":
-        from motewatch.attacks.detector import CONTEXT, ROW, judge_file
-        from motewatch.attacks.telemetry import read_reports
+        from motewatch.detection.detector import CONTEXT, ROW, judge_file
+        from motewatch.detection.leach.telemetry import read_reports
 
         verdicts, _ = judge_file(model, read_reports(table, model.schema.names).values, threads)
         labels, confidence, unfamiliar = verdicts.labels, verdicts.confidence, verdicts.unfamiliar

@@ -100,10 +100,10 @@ def _insight(model: Model, table: Table, truth: Floats | None, seed: int) -> tup
         insight = explanation.explain(model.predictors[MAIN], inputs, truth, model.schema.names, unsupported, random)
         return insight, f"P(not {classes[0]})" if classes else model.schema.target
 
-    from motewatch.attacks.detector import CONTEXT, ROW, honest_class
-    from motewatch.attacks.features import FEATURES, ROW_FEATURES, row_features
-    from motewatch.attacks.rounds import file_context
-    from motewatch.attacks.telemetry import read_reports
+    from motewatch.detection.detector import CONTEXT, ROW, honest_class
+    from motewatch.detection.leach.features import FEATURES, ROW_FEATURES, row_features
+    from motewatch.detection.leach.rounds import file_context
+    from motewatch.detection.leach.telemetry import read_reports
 
     reports = read_reports(table, model.schema.names).values
     found = file_context(reports)

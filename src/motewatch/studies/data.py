@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from motewatch.attacks import telemetry
-from motewatch.attacks.dataset import Labelled, find_honest
 from motewatch.core.arrays import Floats
 from motewatch.core.cache import Cache
 from motewatch.core.errors import MotewatchError
@@ -18,6 +16,8 @@ from motewatch.core.tables import Table, read_table
 from motewatch.coverage.published import COLUMNS, formula_grid, published_settings
 from motewatch.coverage.scenario import Scenario
 from motewatch.coverage.sweep import sweep
+from motewatch.detection.dataset import Labelled, find_honest
+from motewatch.detection.leach import telemetry
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.samples import Samples, hold_out
 from motewatch.learning.schema import Input, Schema, find_inputs, find_target, is_barrier_count, read_target

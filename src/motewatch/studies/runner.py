@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from motewatch.attacks.telemetry import MEASUREMENTS
-from motewatch.attacks.training import Trainer
 from motewatch.core.progress import Progress
 from motewatch.core.seeds import generator
+from motewatch.detection.leach.telemetry import MEASUREMENTS
+from motewatch.detection.training import Trainer
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.metrics import classification_metrics, regression_metrics
 from motewatch.learning.predictor import Predictor

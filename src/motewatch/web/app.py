@@ -20,13 +20,13 @@ from starlette.exceptions import HTTPException
 
 import motewatch
 from motewatch.api import drawing_board
-from motewatch.attacks.telemetry import MEASUREMENTS, read_reports
 from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import OnProgress
 from motewatch.core.results import to_json
 from motewatch.core.tables import Table, read_table, table_bytes
 from motewatch.core.workers import job_count
 from motewatch.coverage.regions import parse_region
+from motewatch.detection.leach.telemetry import MEASUREMENTS, read_reports
 from motewatch.learning.model import Model
 from motewatch.web import limits, requests
 from motewatch.web.guard import Guard, refusal

@@ -12,7 +12,7 @@ import motewatch
 from motewatch.learning.model import Model
 
 if TYPE_CHECKING:
-    from motewatch.attacks.stream import Alert
+    from motewatch.monitoring.stream import Alert
 
 _MOST_NODES, _MOST_ALERTS, _HISTORY = 2000, 100, 60
 _PACE = 0.5  # seconds between the pieces of a replay

@@ -9,8 +9,8 @@ import polars as pl
 from numpy.random import Generator as Random
 from scipy.spatial import KDTree
 
-from motewatch.attacks import telemetry as t
 from motewatch.core.arrays import Flags, Floats, Ints
+from motewatch.detection.leach import telemetry as t
 
 NORMAL = "Normal"
 ATTACKS = ("Blackhole", "Grayhole", "Flooding", "TDMA")

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator as Random
 
-from motewatch.attacks.features import row_features
-from motewatch.attacks.rounds import Context, file_context
-from motewatch.attacks.telemetry import IS_CH, NETWORK, ROUND, TICKET
 from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError, choose
 from motewatch.core.seeds import generator
+from motewatch.detection.leach.features import row_features
+from motewatch.detection.leach.rounds import Context, file_context
+from motewatch.detection.leach.telemetry import IS_CH, NETWORK, ROUND, TICKET
 from motewatch.learning.samples import Samples, Split, hold_out
 from motewatch.learning.schema import class_key
 

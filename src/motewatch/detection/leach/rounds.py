@@ -6,9 +6,9 @@ from itertools import count, pairwise
 
 import numpy as np
 
-from motewatch.attacks.features import FEATURES, MEMORY, distinct_reports, round_features
-from motewatch.attacks.telemetry import NETWORK, NODE, ROUND, TICKET
 from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.detection.leach.features import FEATURES, MEMORY, distinct_reports, round_features
+from motewatch.detection.leach.telemetry import NETWORK, NODE, ROUND, TICKET
 
 WITNESSES = 5  # nodes that must agree, one after another, before time is believed to have gone back
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from motewatch.attacks import telemetry
 from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table, column_key, plain_numbers, sniff_separator
+from motewatch.detection.leach import telemetry
 
 MAX_LINE = 65_536
 

@@ -7,7 +7,9 @@ import math
 
 import numpy as np
 
-from motewatch.attacks.telemetry import (
+from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.core.compiled import compiled, inlined
+from motewatch.detection.leach.telemetry import (
     ADV_R,
     ADV_S,
     DATA_R,
@@ -22,8 +24,6 @@ from motewatch.attacks.telemetry import (
     SCH_S,
     TO_BS,
 )
-from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.core.compiled import compiled, inlined
 
 _RATIOS = (
     "share of data forwarded",

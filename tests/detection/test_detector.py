@@ -9,10 +9,10 @@ import pytest
 import motewatch
 from motewatch import Choice, MotewatchError
 from motewatch.api.jobs import Options, read_job
-from motewatch.attacks.features import FEATURES
-from motewatch.attacks.rounds import file_context
-from motewatch.attacks.telemetry import MEASUREMENTS, read_reports
 from motewatch.core.tables import read_table
+from motewatch.detection.leach.features import FEATURES
+from motewatch.detection.leach.rounds import file_context
+from motewatch.detection.leach.telemetry import MEASUREMENTS, read_reports
 from motewatch.learning.selection import Recipe
 
 c = pl.col

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewatch.attacks.features import FEATURES, ROW_FEATURES, row_features
-from motewatch.attacks.rounds import Context, file_context
-from motewatch.attacks.telemetry import IS_CH, MEASUREMENTS, ROUND
 from motewatch.core.arrays import Array, Flags, Floats, Ints
+from motewatch.detection.leach.features import FEATURES, ROW_FEATURES, row_features
+from motewatch.detection.leach.rounds import Context, file_context
+from motewatch.detection.leach.telemetry import IS_CH, MEASUREMENTS, ROUND
 from motewatch.learning.metrics import ClassificationMetrics, classification_metrics
 from motewatch.learning.model import Model
 from motewatch.learning.schema import Schema

@@ -14,14 +14,14 @@ import pytest
 
 import motewatch
 from motewatch import MotewatchError
-from motewatch.attacks import rounds
-from motewatch.attacks.evidence import _credit
-from motewatch.attacks.features import FEATURES
-from motewatch.attacks.lines import LineParser
-from motewatch.attacks.stream import Watcher
-from motewatch.attacks.telemetry import MEASUREMENTS, NETWORK, read_reports
 from motewatch.core.tables import read_table
+from motewatch.detection.evidence import _credit
+from motewatch.detection.leach import rounds
+from motewatch.detection.leach.features import FEATURES
+from motewatch.detection.leach.telemetry import MEASUREMENTS, NETWORK, read_reports
 from motewatch.learning.oblivious import Forest
+from motewatch.monitoring.lines import LineParser
+from motewatch.monitoring.stream import Watcher
 
 
 def expected_alerts(detector, table):

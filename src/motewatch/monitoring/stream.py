@@ -13,16 +13,16 @@ import numpy as np
 import orjson
 import polars as pl
 
-from motewatch.attacks.detector import CONTEXT, ROW, Verdicts, honest_class, judge
-from motewatch.attacks.evidence import Evidence
-from motewatch.attacks.features import FEATURES, row_features
-from motewatch.attacks.lines import BadLine, LineParser
-from motewatch.attacks.rounds import Ready, Tracker
-from motewatch.attacks.sources import Source
-from motewatch.attacks.telemetry import DATA_R, ENERGY, IS_CH, ROUND, TICKET, TO_BS, read_reports
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.workers import job_count
+from motewatch.detection.detector import CONTEXT, ROW, Verdicts, honest_class, judge
+from motewatch.detection.evidence import Evidence
+from motewatch.detection.leach.features import FEATURES, row_features
+from motewatch.detection.leach.rounds import Ready, Tracker
+from motewatch.detection.leach.telemetry import DATA_R, ENERGY, IS_CH, ROUND, TICKET, TO_BS, read_reports
 from motewatch.learning.model import Model
+from motewatch.monitoring.lines import BadLine, LineParser
+from motewatch.monitoring.sources import Source
 
 _POLL_SECONDS = 0.05
 _BATCH_BYTES = 2**22

@@ -5,8 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motewatch.attacks.dataset import SPLITS, Labelled
-from motewatch.attacks.detector import (
+from motewatch.core.arrays import Ints
+from motewatch.core.errors import MotewatchError
+from motewatch.core.progress import Progress
+from motewatch.core.results import to_json
+from motewatch.core.seeds import generator, task_seed
+from motewatch.detection.dataset import SPLITS, Labelled
+from motewatch.detection.detector import (
     CONTEXT,
     PORTABLE,
     ROW,
@@ -17,13 +22,8 @@ from motewatch.attacks.detector import (
     measured,
     round_sizes,
 )
-from motewatch.attacks.features import row_features
-from motewatch.attacks.telemetry import IS_CH
-from motewatch.core.arrays import Ints
-from motewatch.core.errors import MotewatchError
-from motewatch.core.progress import Progress
-from motewatch.core.results import to_json
-from motewatch.core.seeds import generator, task_seed
+from motewatch.detection.leach.features import row_features
+from motewatch.detection.leach.telemetry import IS_CH
 from motewatch.learning.data_mark import DataMark
 from motewatch.learning.metrics import macro_f1
 from motewatch.learning.model import Model

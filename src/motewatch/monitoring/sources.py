@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Protocol
 
-from motewatch.attacks.lines import MAX_LINE
 from motewatch.core.errors import MotewatchError
+from motewatch.monitoring.lines import MAX_LINE
 
 _READ_BYTES = 2**20
 _PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"PAR1")

@@ -1,1 +1,0 @@
-"""Denial of service in the telemetry of a LEACH network."""

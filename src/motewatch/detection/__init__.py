@@ -1,0 +1,1 @@
+"""Detectors, their thresholds and their evidence."""

@@ -1,0 +1,1 @@
+"""Judging reports live: where they come from, and where alerts go."""
