@@ -7,11 +7,11 @@ from motewatch.core.errors import MotewatchError as MotewatchError
 
 if TYPE_CHECKING:
     from motewatch.api.demo import demo as demo
-    from motewatch.api.drawing_board import scatter as scatter
     from motewatch.api.exporting import export as export
     from motewatch.api.layouts import audit as audit, repair as repair, schedule as schedule
     from motewatch.api.model_files import load_model as load_model
     from motewatch.api.networks import traffic as traffic, watch as watch
+    from motewatch.api.planner import scatter as scatter
     from motewatch.api.prediction import evaluate as evaluate, predict as predict
     from motewatch.api.random_fields import plan as plan, simulate as simulate, sweep as sweep
     from motewatch.api.research import explain as explain, reproduce as reproduce
@@ -26,7 +26,7 @@ __version__ = "0.1.0"
 # Each is imported on first use, so that no command waits for another's libraries.
 _HOMES = {
     "api.demo": ("demo",),
-    "api.drawing_board": ("scatter",),
+    "api.planner": ("scatter",),
     "api.exporting": ("export",),
     "api.layouts": ("audit", "repair", "schedule"),
     "api.model_files": ("load_model",),

@@ -5,8 +5,8 @@ import pytest
 from oracles import rectangle_barriers
 
 import motewatch
-from motewatch.coverage.counting import count_barriers
-from motewatch.coverage.regions import Rectangle
+from motewatch.coverage.discs.counting import count_barriers
+from motewatch.coverage.site.regions import Rectangle
 
 
 def kernel(points, radii, length, width, radio=math.inf):

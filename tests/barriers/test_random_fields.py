@@ -9,11 +9,11 @@ from scipy import stats
 
 import motewatch
 from motewatch import MotewatchError
-from motewatch.coverage.deployments import Gaussian, Lines, Uniform
-from motewatch.coverage.draws import Draws
 from motewatch.coverage.published import formula_grid
-from motewatch.coverage.regions import parse_region
-from motewatch.coverage.sensing import Elfes, Shadowing
+from motewatch.coverage.random.deployments import Gaussian, Lines, Uniform
+from motewatch.coverage.random.draws import Draws
+from motewatch.coverage.site.regions import parse_region
+from motewatch.coverage.site.sensing import Elfes, Shadowing
 
 FIELD = {"region": "100x50", "sensors": 100, "range": 15}
 

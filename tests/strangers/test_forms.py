@@ -11,7 +11,7 @@ import pytest
 
 import motewatch
 from motewatch import MotewatchError
-from motewatch.api.drawing_board import open_layout
+from motewatch.api.planner import open_layout
 from motewatch.core.tables import read_table
 from motewatch.coverage.published import formula_grid
 from motewatch.learning.schema import class_key

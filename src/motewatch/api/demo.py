@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from motewatch.api.drawing_board import scatter
 from motewatch.api.layouts import audit
 from motewatch.api.networks import traffic
+from motewatch.api.planner import scatter
 from motewatch.api.prediction import Evaluation, answer_table
 from motewatch.api.random_fields import plan, sweep
 from motewatch.api.training import Training, train
@@ -17,8 +17,8 @@ from motewatch.core.outputs import check_output, write_file
 from motewatch.core.progress import OnProgress, silent
 from motewatch.core.tables import read_table, write_table
 from motewatch.coverage.audit import Audit
-from motewatch.coverage.planning import Plan
 from motewatch.coverage.published import formula_grid
+from motewatch.coverage.random.planning import Plan
 from motewatch.report import sections
 from motewatch.report.coverage import draw_audit, draw_plan
 from motewatch.report.document import Destination, Heading, Picture

@@ -21,13 +21,13 @@ from motewatch.core.tables import TableLike, check_table_output, write_table
 from motewatch.core.workers import workers
 from motewatch.coverage import audit as auditing, schedule as scheduling
 from motewatch.coverage.audit import Audit
-from motewatch.coverage.geography import GEOJSON_SUFFIXES
-from motewatch.coverage.layout import Layout, check_layout_output, read_layout, write_layout
-from motewatch.coverage.regions import RegionLike, parse_region
-from motewatch.coverage.scenario import MAX_SENSORS, check_failure, check_radio
+from motewatch.coverage.random.scenario import check_failure, check_radio
+from motewatch.coverage.random.trials import Distribution, check_trials, run_trials
 from motewatch.coverage.schedule import Schedule
-from motewatch.coverage.sensing import SENSING, Sensing
-from motewatch.coverage.trials import Distribution, check_trials, run_trials
+from motewatch.coverage.site.geography import GEOJSON_SUFFIXES
+from motewatch.coverage.site.layout import Layout, check_layout_output, read_layout, write_layout
+from motewatch.coverage.site.regions import MAX_SENSORS, RegionLike, parse_region
+from motewatch.coverage.site.sensing import SENSING, Sensing
 from motewatch.report.figures import check_figure_output, save_figure
 
 
@@ -100,9 +100,9 @@ def repair(
     picture: PathLike | None = None,
 ) -> Repair:
     """Add the fewest sensors that lift a layout to `barriers`. They have `range`, or else the layout's median."""
-    from motewatch.coverage.proof import best_chains
+    from motewatch.coverage.discs.proof import best_chains
+    from motewatch.coverage.discs.spacing import Spacing
     from motewatch.coverage.repair import positions_to_add
-    from motewatch.coverage.spacing import Spacing
 
     check_count("barriers", barriers, 1, MAX_SENSORS)
     if output is not None:

@@ -9,19 +9,19 @@ from motewatch.core.files import PathLike
 from motewatch.core.progress import OnProgress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.workers import workers
-from motewatch.coverage import simulation
-from motewatch.coverage.deployments import Deployment
-from motewatch.coverage.regions import RegionLike
-from motewatch.coverage.scenario import MAX_SENSORS, Scenario
-from motewatch.coverage.sensing import RangeLike, Sensing
-from motewatch.coverage.simulation import Simulation
-from motewatch.coverage.trials import check_trials
+from motewatch.coverage.random import simulation
+from motewatch.coverage.random.deployments import Deployment
+from motewatch.coverage.random.scenario import Scenario
+from motewatch.coverage.random.simulation import Simulation
+from motewatch.coverage.random.trials import check_trials
+from motewatch.coverage.site.regions import MAX_SENSORS, RegionLike
+from motewatch.coverage.site.sensing import RangeLike, Sensing
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from motewatch.coverage.planning import Plan
-    from motewatch.coverage.sweep import AxisLike
+    from motewatch.coverage.random.planning import Plan
+    from motewatch.coverage.random.sweep import AxisLike
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def plan(
     progress: OnProgress = silent,
 ) -> "Plan":
     """The fewest sensors of a given range, or the shortest range for given sensors. `picture` gets the curve."""
-    from motewatch.coverage import planning
+    from motewatch.coverage.random import planning
     from motewatch.report.figures import check_figure_output, save_figure
 
     if (range is None) == (sensors is None):
@@ -128,7 +128,7 @@ def sweep(
 
     from motewatch.core.cache import open_cache
     from motewatch.core.tables import check_table_output, write_table
-    from motewatch.coverage import sweep as sweeping
+    from motewatch.coverage.random import sweep as sweeping
 
     if output is not None:
         check_table_output(output)

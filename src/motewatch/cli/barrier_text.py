@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from motewatch.api.layouts import Repair
     from motewatch.api.random_fields import Sweep
     from motewatch.coverage.audit import Audit
-    from motewatch.coverage.planning import Plan
+    from motewatch.coverage.random.planning import Plan
+    from motewatch.coverage.random.simulation import Simulation
+    from motewatch.coverage.random.trials import Distribution
     from motewatch.coverage.schedule import Schedule
-    from motewatch.coverage.simulation import Simulation
-    from motewatch.coverage.trials import Distribution
 
 _MOST_ROWS = 24
 _BAR = 30

@@ -7,15 +7,14 @@ import numpy as np
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.files import PathLike
 from motewatch.core.results import PYTHON_ONLY
-from motewatch.coverage.counting import ALL, count_barriers
-from motewatch.coverage.draws import Draws
-from motewatch.coverage.field import Sensors
-from motewatch.coverage.geography import Feature, write_features
-from motewatch.coverage.layout import Layout
-from motewatch.coverage.proof import best_chains, weakest_crossing
-from motewatch.coverage.scenario import with_failures
-from motewatch.coverage.trials import Distribution
-from motewatch.coverage.walls import Walls
+from motewatch.coverage.discs.counting import ALL, count_barriers
+from motewatch.coverage.discs.proof import best_chains, weakest_crossing
+from motewatch.coverage.random.draws import Draws
+from motewatch.coverage.random.scenario import with_failures
+from motewatch.coverage.random.trials import Distribution
+from motewatch.coverage.site.geography import Feature, write_features
+from motewatch.coverage.site.layout import Layout
+from motewatch.coverage.site.walls import Sensors, Walls
 
 Path = tuple[tuple[float, float], ...]
 

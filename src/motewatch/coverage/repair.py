@@ -8,14 +8,14 @@ import numpy as np
 
 from motewatch.core.arrays import Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.bridging import IMPOSSIBLE, Costs, add_chain, gap_cost
-from motewatch.coverage.counting import find_chains, follow
-from motewatch.coverage.field import END, START, pack
-from motewatch.coverage.flow import FREE, SIDE
-from motewatch.coverage.proof import best_chains, seam_views, turned
-from motewatch.coverage.regions import Region, Ring
-from motewatch.coverage.spacing import Spacing, sensors_needed
-from motewatch.coverage.walls import in_sight
+from motewatch.coverage.discs.bridging import IMPOSSIBLE, Costs, add_chain, gap_cost
+from motewatch.coverage.discs.counting import find_chains, follow
+from motewatch.coverage.discs.field import pack
+from motewatch.coverage.discs.flow import FREE, SIDE
+from motewatch.coverage.discs.proof import best_chains, seam_views, turned
+from motewatch.coverage.discs.spacing import Spacing, sensors_needed
+from motewatch.coverage.site.regions import Region, Ring
+from motewatch.coverage.site.walls import END, START, in_sight
 
 MAX_REPAIRED = 250_000
 _PRUNING_WORK = 3e7  # sensors counted while trying to leave each addition out

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.layout import Layout
-from motewatch.coverage.proof import best_chains
+from motewatch.coverage.discs.proof import best_chains
+from motewatch.coverage.site.layout import Layout
 
 
 @dataclass(frozen=True)

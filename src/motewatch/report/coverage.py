@@ -16,7 +16,7 @@ from motewatch.report.figures import COLOURS, DANGER, new_figure
 
 if TYPE_CHECKING:
     from motewatch.coverage.audit import Audit, Drawing
-    from motewatch.coverage.planning import Plan
+    from motewatch.coverage.random.planning import Plan
     from motewatch.coverage.schedule import Schedule
 
 _MOST_DISCS = 5000

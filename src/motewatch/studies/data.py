@@ -14,8 +14,8 @@ from motewatch.core.progress import OnProgress
 from motewatch.core.seeds import generator
 from motewatch.core.tables import Table, read_table
 from motewatch.coverage.published import COLUMNS, formula_grid, published_settings
-from motewatch.coverage.scenario import Scenario
-from motewatch.coverage.sweep import sweep
+from motewatch.coverage.random.scenario import Scenario
+from motewatch.coverage.random.sweep import sweep
 from motewatch.detection.dataset import Labelled, find_honest
 from motewatch.detection.leach import telemetry
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION

@@ -19,13 +19,13 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 import motewatch
-from motewatch.api import drawing_board
+from motewatch.api import planner
 from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import OnProgress
 from motewatch.core.results import to_json
 from motewatch.core.tables import Table, read_table, table_bytes
 from motewatch.core.workers import job_count
-from motewatch.coverage.regions import parse_region
+from motewatch.coverage.site.regions import parse_region
 from motewatch.detection.leach.telemetry import MEASUREMENTS, read_reports
 from motewatch.learning.model import Model
 from motewatch.web import limits, requests
@@ -98,11 +98,11 @@ def create_app(
 
     @app.post("/api/region")
     async def region(body: requests.Ground) -> Response:
-        return await quick.answer(lambda: drawing_board.ground(body.region))
+        return await quick.answer(lambda: planner.ground(body.region))
 
     @app.post("/api/scatter")
     async def scatter(body: requests.Scatter) -> Response:
-        return await quick.answer(lambda: drawing_board.scatter(**dict(body)).to_dict(as_series=False))
+        return await quick.answer(lambda: planner.scatter(**dict(body)).to_dict(as_series=False))
 
     @app.post("/api/layout")
     async def layout(body: requests.Upload) -> Response:
@@ -110,7 +110,7 @@ def create_app(
 
         def answer() -> Any:
             with _uploaded(body.name, body.content) as path:
-                return drawing_board.open_layout(path, body.region, range=body.range).to_dict(as_series=False)
+                return planner.open_layout(path, body.region, range=body.range).to_dict(as_series=False)
 
         return await quick.answer(answer)
 
@@ -196,7 +196,7 @@ def _options(body: requests.Audit) -> dict[str, Any]:
 
 def _repair(body: requests.Repair) -> Any:
     table, ground = _layout(body), parse_region(body.region)
-    ranges = drawing_board.open_layout(table, ground, range=body.range)["range"].to_list()
+    ranges = planner.open_layout(table, ground, range=body.range)["range"].to_list()
     reach = min(body.range or min(ranges, default=math.inf), body.radio_range or math.inf)
     if (
         body.barriers * (len(table) + (1 if ground.convex else 3 * body.barriers) * ground.diameter / reach)

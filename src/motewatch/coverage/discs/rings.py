@@ -8,10 +8,10 @@ import numpy as np
 
 from motewatch.core.arrays import Ints
 from motewatch.core.compiled import compiled
-from motewatch.coverage.bits import BLOCK, add, all_of, highest_bit, holds, overlapping, remove
-from motewatch.coverage.field import DOUBTFUL, END, START, UNLINKED, Field, link
-from motewatch.coverage.flow import FREE, SIDE, max_flow
-from motewatch.coverage.walls import Walls
+from motewatch.coverage.discs.bits import BLOCK, add, all_of, highest_bit, holds, overlapping, remove
+from motewatch.coverage.discs.field import UNLINKED, Field, link
+from motewatch.coverage.discs.flow import FREE, SIDE, max_flow
+from motewatch.coverage.site.walls import DOUBTFUL, END, START, Walls
 
 _TIP = 2  # sensors at each end of a strand from which its closing is sought first
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Flags, Floats
 from motewatch.core.errors import check_number
-from motewatch.coverage.field import DOUBTFUL, END, START, Sensors
-from motewatch.coverage.walls import TOLERANCE, Walls, all_inside
+from motewatch.coverage.site.walls import DOUBTFUL, END, START, TOLERANCE, Sensors, Walls, all_inside
 
 if TYPE_CHECKING:
-    from motewatch.coverage.geography import Projection
+    from motewatch.coverage.site.geography import Projection
 
 MIN_LENGTH, MAX_LENGTH = 1e-3, 1e7
+MAX_SENSORS = 5_000_000
 _MOST_RUNGS = 20_000
 
 Point = tuple[Floats, Floats]

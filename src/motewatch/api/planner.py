@@ -8,12 +8,12 @@ import polars as pl
 from motewatch.core.seeds import task_seed
 from motewatch.core.tables import TableLike
 from motewatch.coverage.audit import Path, as_path
-from motewatch.coverage.deployments import Deployment
-from motewatch.coverage.draws import Draws
-from motewatch.coverage.layout import read_layout
-from motewatch.coverage.regions import Region, RegionLike, parse_region
-from motewatch.coverage.scenario import Scenario
-from motewatch.coverage.sensing import Binary
+from motewatch.coverage.random.deployments import Deployment
+from motewatch.coverage.random.draws import Draws
+from motewatch.coverage.random.scenario import Scenario
+from motewatch.coverage.site.layout import read_layout
+from motewatch.coverage.site.regions import Region, RegionLike, parse_region
+from motewatch.coverage.site.sensing import Binary
 
 
 @dataclass(frozen=True)

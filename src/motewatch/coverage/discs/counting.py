@@ -4,10 +4,10 @@ import numpy as np
 
 from motewatch.core.arrays import Ints
 from motewatch.core.compiled import compiled
-from motewatch.coverage.field import Field, Sensors, linked, pack
-from motewatch.coverage.flow import SIDE, max_flow
-from motewatch.coverage.rings import closed_loops
-from motewatch.coverage.walls import Walls
+from motewatch.coverage.discs.field import Field, linked, pack
+from motewatch.coverage.discs.flow import SIDE, max_flow
+from motewatch.coverage.discs.rings import closed_loops
+from motewatch.coverage.site.walls import Sensors, Walls
 
 ALL = 2**31
 _LOOK_AHEAD = 40

@@ -6,9 +6,8 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.field import DOUBTFUL, END, START
-from motewatch.coverage.regions._base import Geometry, Point, Region, as_role, check_length
-from motewatch.coverage.walls import Walls
+from motewatch.coverage.site.regions._base import Geometry, Point, Region, as_role, check_length
+from motewatch.coverage.site.walls import DOUBTFUL, END, START, Walls
 
 _SIDES = 2048  # of the polygon that stands for a circle, which it misses by a millionth of the radius
 

@@ -12,10 +12,9 @@ from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike
 from motewatch.core.outputs import check_output
 from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
-from motewatch.coverage.geography import GEOJSON_SUFFIXES, Feature, read_features, write_features
-from motewatch.coverage.regions import MAX_LENGTH, MIN_LENGTH, Region, check_length
-from motewatch.coverage.scenario import MAX_SENSORS
-from motewatch.coverage.sensing import Sensing
+from motewatch.coverage.site.geography import GEOJSON_SUFFIXES, Feature, read_features, write_features
+from motewatch.coverage.site.regions import MAX_LENGTH, MAX_SENSORS, MIN_LENGTH, Region, check_length
+from motewatch.coverage.site.sensing import Sensing
 
 _ID = ("id", "sensor id", "node id", "sensor", "node", "name")
 _RANGE = ("range (m)", "sensing range (m)", "radius (m)", "sensing radius (m)", "r (m)")

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.geography import Feature, Projection, features_in, read_features
-from motewatch.coverage.regions._base import Region
-from motewatch.coverage.regions._corridor import MAX_CORNERS, Corridor
-from motewatch.coverage.regions._round import Disc, Ring
+from motewatch.coverage.site.geography import Feature, Projection, features_in, read_features
+from motewatch.coverage.site.regions._base import Region
+from motewatch.coverage.site.regions._corridor import MAX_CORNERS, Corridor
+from motewatch.coverage.site.regions._round import Disc, Ring
 
 
 def read_region(source: Path | dict[str, Any]) -> Region:

@@ -8,15 +8,19 @@ import numpy as np
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.compiled import compiled, inlined
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.bits import BLOCK
-from motewatch.coverage.walls import TOLERANCE, Walls, in_sight, inside, seam_crossings, shared_point
-
-# What a sensor is to the kernels, as bits.
-START = 1  # sees the side where chains begin
-END = 2  # sees the side where they end
-DOUBTFUL = 4  # its overlaps may lie outside the region, so each needs the exact test
-SPLIT = 8  # sees separate parts of the region, so only the part it stands in may carry a chain
-DEAD = 16  # failed, or no use
+from motewatch.coverage.discs.bits import BLOCK
+from motewatch.coverage.site.walls import (
+    DEAD,
+    DOUBTFUL,
+    SPLIT,
+    TOLERANCE,
+    Sensors,
+    Walls,
+    in_sight,
+    inside,
+    seam_crossings,
+    shared_point,
+)
 
 UNLINKED = 2
 
@@ -27,16 +31,6 @@ _MOST_BLOCK_PAIRS = 2**25
 
 class TooDenseError(MotewatchError):
     """The list of neighbouring blocks would not fit in memory."""
-
-
-class Sensors(NamedTuple):
-    """One layout; or, with one row a trial, many."""
-
-    x: Floats
-    y: Floats
-    r: Floats
-    progress: Floats  # grows from where chains begin to where they end; it affects only speed
-    role: Array
 
 
 class Field(NamedTuple):

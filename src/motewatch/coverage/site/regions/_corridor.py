@@ -8,9 +8,18 @@ import shapely
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.field import DOUBTFUL, END, SPLIT, START
-from motewatch.coverage.regions._base import Geometry, Point, Region, as_role, check_length, points_along, walk
-from motewatch.coverage.walls import Walls, edges_of, in_sight, nearest_on_line, sees_separate_parts
+from motewatch.coverage.site.regions._base import Geometry, Point, Region, as_role, check_length, points_along, walk
+from motewatch.coverage.site.walls import (
+    DOUBTFUL,
+    END,
+    SPLIT,
+    START,
+    Walls,
+    edges_of,
+    in_sight,
+    nearest_on_line,
+    sees_separate_parts,
+)
 
 MAX_CORNERS = 20_000
 

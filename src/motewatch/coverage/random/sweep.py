@@ -15,9 +15,9 @@ from motewatch.core.cache import Cache, fingerprint
 from motewatch.core.errors import MotewatchError, check_count
 from motewatch.core.progress import OnProgress, Progress
 from motewatch.core.seeds import task_seed
-from motewatch.coverage.counting import ALL
-from motewatch.coverage.scenario import Scenario
-from motewatch.coverage.trials import Distribution, count_in_batches
+from motewatch.coverage.discs.counting import ALL
+from motewatch.coverage.random.scenario import Scenario
+from motewatch.coverage.random.trials import Distribution, count_in_batches
 
 MAX_SWEEP_ROWS = 1_000_000
 _KERNEL_VERSION = 1  # in the cache key; raise it when the same seed starts to give other counts

@@ -8,15 +8,12 @@ import numpy as np
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.errors import check_count, check_number
 from motewatch.core.specs import parse_spec
-from motewatch.coverage.counting import ALL, count_barriers
-from motewatch.coverage.deployments import DEPLOYMENTS, Deployment
-from motewatch.coverage.draws import FAILURE, RANGE, Draws
-from motewatch.coverage.field import DEAD
-from motewatch.coverage.regions import Region, RegionLike, as_role, check_length, parse_region
-from motewatch.coverage.sensing import SENSING, RangeLike, Sensing, parse_ranges
-from motewatch.coverage.walls import TOLERANCE
-
-MAX_SENSORS = 5_000_000
+from motewatch.coverage.discs.counting import ALL, count_barriers
+from motewatch.coverage.random.deployments import DEPLOYMENTS, Deployment
+from motewatch.coverage.random.draws import FAILURE, RANGE, Draws
+from motewatch.coverage.site.regions import MAX_SENSORS, Region, RegionLike, as_role, check_length, parse_region
+from motewatch.coverage.site.sensing import SENSING, RangeLike, Sensing, parse_ranges
+from motewatch.coverage.site.walls import DEAD, TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.compiled import compiled
-from motewatch.coverage.regions import Region, points_along, walk
+from motewatch.coverage.site.regions import Region, points_along, walk
 
 _LANES = 129
 

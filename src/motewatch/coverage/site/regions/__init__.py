@@ -7,8 +7,9 @@ from typing import Any
 
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike
-from motewatch.coverage.regions._base import (
+from motewatch.coverage.site.regions._base import (
     MAX_LENGTH,
+    MAX_SENSORS,
     MIN_LENGTH,
     Point,
     Region,
@@ -17,11 +18,12 @@ from motewatch.coverage.regions._base import (
     points_along,
     walk,
 )
-from motewatch.coverage.regions._rectangle import Rectangle
-from motewatch.coverage.regions._round import Disc, Ring
+from motewatch.coverage.site.regions._rectangle import Rectangle
+from motewatch.coverage.site.regions._round import Disc, Ring
 
 __all__ = [
     "MAX_LENGTH",
+    "MAX_SENSORS",
     "MIN_LENGTH",
     "Disc",
     "Point",
@@ -57,7 +59,7 @@ def parse_region(region: RegionLike) -> Region:
         if found and all(re.fullmatch(r"[^.]*(\d\.|\.\d)?[^.]*", size) for size in found.groups()):
             return build(*map(float, found.groups()))
     if isinstance(region, dict) or Path(region).suffix.lower() in (".geojson", ".json"):
-        from motewatch.coverage.regions._geojson import read_region
+        from motewatch.coverage.site.regions._geojson import read_region
 
         return read_region(region if isinstance(region, dict) else Path(region))
     raise MotewatchError(f"region must be LxW, disc:R, ring:R1,R2 or a .geojson file; got {str(region)!r}.")

@@ -7,11 +7,11 @@ import numpy as np
 
 from motewatch.core.progress import OnProgress
 from motewatch.core.seeds import task_seed
-from motewatch.coverage.deployments import Uniform
 from motewatch.coverage.published import published_estimate, published_upper_bound
-from motewatch.coverage.regions import Rectangle
-from motewatch.coverage.scenario import Scenario
-from motewatch.coverage.trials import Distribution, run_trials
+from motewatch.coverage.random.deployments import Uniform
+from motewatch.coverage.random.scenario import Scenario
+from motewatch.coverage.random.trials import Distribution, run_trials
+from motewatch.coverage.site.regions import Rectangle
 
 
 @dataclass(frozen=True)

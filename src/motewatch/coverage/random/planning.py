@@ -11,10 +11,10 @@ from scipy.special import betaincinv
 from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.seeds import task_seed
-from motewatch.coverage.field import TooDenseError
-from motewatch.coverage.scenario import Scenario
-from motewatch.coverage.spacing import Spacing
-from motewatch.coverage.trials import check_trials, run_trials
+from motewatch.coverage.discs.field import TooDenseError
+from motewatch.coverage.discs.spacing import Spacing
+from motewatch.coverage.random.scenario import Scenario
+from motewatch.coverage.random.trials import check_trials, run_trials
 
 MAX_PLANNED = 1_000_000
 MAX_CONFIDENCE = 0.9999

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
-from motewatch.coverage.counting import find_chains, find_cut
-from motewatch.coverage.regions import Region, Ring
+from motewatch.coverage.discs.counting import find_chains, find_cut
+from motewatch.coverage.site.regions import Region, Ring
 
 _SEAMS = 8
 
@@ -35,7 +35,7 @@ def best_chains(region: Region, discs: Floats, radio: float) -> list[Ints]:
 
 def weakest_crossing(region: Region, discs: Floats, lower_bound: int) -> tuple[Floats, Ints]:
     """A path from entry to exit, and the few sensors that see it."""
-    from motewatch.coverage.crossing import find_crossing
+    from motewatch.coverage.discs.crossing import find_crossing
 
     crossings = []
     # The generous cut always has a crossing of its own. The cautious one may have a better one nearby.

@@ -10,7 +10,7 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import MotewatchError, check_number
-from motewatch.coverage.regions import MAX_LENGTH, check_length
+from motewatch.coverage.site.regions import MAX_LENGTH, check_length
 
 RangeLike = float | str | Sequence[float] | Mapping[float, float]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import MotewatchError, check_count, check_number
-from motewatch.coverage.draws import POSITION, Draws
-from motewatch.coverage.regions import MAX_LENGTH, Point, Region, check_length, points_along, walk
+from motewatch.coverage.random.draws import POSITION, Draws
+from motewatch.coverage.site.regions import MAX_LENGTH, Point, Region, check_length, points_along, walk
 
 _LEAST_SHARE_INSIDE = 0.002
 

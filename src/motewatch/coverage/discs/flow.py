@@ -4,9 +4,9 @@ import numpy as np
 
 from motewatch.core.arrays import Ints
 from motewatch.core.compiled import compiled, inlined
-from motewatch.coverage.bits import BLOCK, add, all_of, highest_bit, overlapping, remove
-from motewatch.coverage.field import DOUBTFUL, END, START, Field, link
-from motewatch.coverage.walls import Walls
+from motewatch.coverage.discs.bits import BLOCK, add, all_of, highest_bit, overlapping, remove
+from motewatch.coverage.discs.field import Field, link
+from motewatch.coverage.site.walls import DOUBTFUL, END, START, Walls
 
 FREE = -1  # the predecessor of a sensor in no chain
 SIDE = -2  # and of a chain's first sensor

@@ -5,11 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewatch.core.arrays import Flags, Floats
+from motewatch.core.arrays import Array, Flags, Floats
 from motewatch.core.compiled import compiled, inlined
 
 # Ranges grow by this share, so that discs which touch still overlap after rounding.
 TOLERANCE = 1e-9
+
+# What a sensor is to the kernels, as bits.
+START = 1  # sees the side where chains begin
+END = 2  # sees the side where they end
+DOUBTFUL = 4  # its overlaps may lie outside the region, so each needs the exact test
+SPLIT = 8  # sees separate parts of the region, so only the part it stands in may carry a chain
+DEAD = 16  # failed, or no use
+
+
+class Sensors(NamedTuple):
+    """One layout; or, with one row a trial, many."""
+
+    x: Floats
+    y: Floats
+    r: Floats
+    progress: Floats  # grows from where chains begin to where they end; it affects only speed
+    role: Array
 
 
 class Walls(NamedTuple):

@@ -3,9 +3,8 @@
 import numpy as np
 
 from motewatch.core.arrays import Array, Flags, Floats
-from motewatch.coverage.field import END, START
-from motewatch.coverage.regions._base import Geometry, Point, Region, as_role, check_length
-from motewatch.coverage.walls import TOLERANCE, Walls, edges_of
+from motewatch.coverage.site.regions._base import Geometry, Point, Region, as_role, check_length
+from motewatch.coverage.site.walls import END, START, TOLERANCE, Walls, edges_of
 
 
 class Rectangle(Region):

@@ -14,8 +14,8 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import ConvexHull, KDTree
 
 from motewatch.core.arrays import Flags, Floats, Ints
-from motewatch.coverage.regions import Region
-from motewatch.coverage.walls import TOLERANCE
+from motewatch.coverage.site.regions import Region
+from motewatch.coverage.site.walls import TOLERANCE
 
 _WALL_PENALTY = 5  # a path through open ground is easier to read than one along a wall
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.compiled import compiled
-from motewatch.coverage.bits import BLOCK, all_of, highest_bit, holds, remove
-from motewatch.coverage.field import Field, linked
-from motewatch.coverage.flow import FREE, SIDE
-from motewatch.coverage.spacing import sensors_needed
-from motewatch.coverage.walls import Walls, in_sight, seam_crossings
+from motewatch.coverage.discs.bits import BLOCK, all_of, highest_bit, holds, remove
+from motewatch.coverage.discs.field import Field, linked
+from motewatch.coverage.discs.flow import FREE, SIDE
+from motewatch.coverage.discs.spacing import sensors_needed
+from motewatch.coverage.site.walls import Walls, in_sight, seam_crossings
 
 IMPOSSIBLE = 2**40
 _ARRIVE, _SPREAD = 0, 1

@@ -12,7 +12,7 @@ import numpy as np
 from motewatch.core.arrays import Ints
 from motewatch.core.errors import MotewatchError, check_count
 from motewatch.core.progress import OnProgress, Progress, silent
-from motewatch.coverage.counting import ALL
+from motewatch.coverage.discs.counting import ALL
 
 MAX_TRIALS = 10_000_000
 MAX_PLACEMENTS = 10**11
