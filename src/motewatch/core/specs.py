@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from motewatch.core.errors import MotewatchError, choose
+from motewatch.core.errors import MotewatchError, about, choose
 
 Choice = TypeVar("Choice")
 
@@ -14,17 +14,21 @@ def parse_spec(option: str, spec: str | Choice, entries: Mapping[str, type[Choic
     if not isinstance(spec, str):
         return spec
     name, _, settings = spec.partition(":")
-    entry: Any = choose(option, name, entries)
+    with about(option):
+        built: Choice = _build(f"`{option}` {name}", choose(option, name, entries), settings)
+    return built
+
+
+def _build(name: str, entry: Any, settings: str) -> Any:
     known = [field.name for field in dataclasses.fields(entry)]
     values = {}
     for setting in filter(str.strip, settings.split(",")):
         key, _, value = setting.partition("=")
         key = key.strip().lower().replace("-", "_")
         if key not in known:
-            raise MotewatchError(f"{option} {name} takes {', '.join(known) or 'no settings'}; got {setting!r}.")
+            raise MotewatchError(f"{name} takes {', '.join(known) or 'no settings'}; got {setting!r}.")
         try:
             values[key] = float(value)
         except ValueError:
-            raise MotewatchError(f"{option} {name}: {key} must be a number; got {value!r}.") from None
-    built: Choice = entry(**values)
-    return built
+            raise MotewatchError(f"{name}: {key} must be a number; got {value!r}.") from None
+    return entry(**values)
