@@ -189,3 +189,13 @@ def test_a_cluster_gives_the_same_numbers(cluster, grounds):
         assert motewatch.simulate(**field, cluster=address) == motewatch.simulate(**field)
     tables = [motewatch.sweep(rows=16, trials=50, cache=False, cluster=where).table for where in (address, None)]
     assert tables[0].equals(tables[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [({}, 81), ({"rows": 70}, 70), ({"sensors": "10:11", "design": "grid"}, 54), ({"sensors": "10:11"}, 54)],
+)
+def test_a_sweep_repeats_no_setting(options, rows):
+    lists = {"length": "50,60,70", "width": "20,30,40", "range": "10,12,14", "sensors": "10,20,30"}
+    table = motewatch.sweep(**lists | options, trials=2, jobs=1, cache=False).table
+    assert table.height == table.n_unique(["length", "width", "sensing_range", "sensors"]) == rows

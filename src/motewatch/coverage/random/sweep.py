@@ -68,24 +68,30 @@ def grid_design(axes: Mapping[str, Axis], steps: int) -> list[dict[str, float]]:
 
 
 def sobol_design(axes: Mapping[str, Axis], rows: int, seed: int) -> list[dict[str, float]]:
+    """The first `rows` different settings of a Sobol sequence; fewer, where lists of values allow no more."""
     from scipy.stats import qmc
 
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it prefers a power of two
-        shares = qmc.Sobol(len(axes), rng=task_seed(seed)).random(check_count("rows", rows, 1, MAX_SWEEP_ROWS))
-    return _settings(
-        axes, np.column_stack([axis.at(column) for axis, column in zip(axes.values(), shares.T, strict=True)])
-    )
+    sequence, rows = qmc.Sobol(len(axes), rng=task_seed(seed)), check_count("rows", rows, 1, MAX_SWEEP_ROWS)
+    values, settings = np.empty((0, len(axes))), list[dict[str, float]]()
+    while len(settings) < rows:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # it prefers a power of two
+            shares = sequence.random(max(rows, 4 * len(values)))
+        drawn = np.column_stack([axis.at(column) for axis, column in zip(axes.values(), shares.T, strict=True)])
+        values, known = np.vstack([values, drawn]), len(settings)
+        if len(settings := _settings(axes, values)) == known:
+            break
+    return settings[:rows]
 
 
 def _settings(axes: Mapping[str, Axis], values: Floats) -> list[dict[str, float]]:
-    """Rounded as they will be written, so that each row describes just what was simulated."""
-    return [
-        {
-            name: round(value) if name == "sensors" else float(f"{value:.6g}")
-            for name, value in zip(axes, row, strict=True)
-        }
+    """Rounded as they will be written, so that each row describes just what was simulated, and without repeats."""
+    rounded = (
+        tuple(
+            round(value) if name == "sensors" else float(f"{value:.6g}") for name, value in zip(axes, row, strict=True)
+        )
         for row in values.tolist()
-    ]
+    )
+    return [dict(zip(axes, row, strict=True)) for row in dict.fromkeys(rounded)]
 
 
 def sweep(
