@@ -20,14 +20,15 @@ from sklearn.metrics import f1_score
 
 import motewatch
 from benchmarks.measure import COMMAND, DATA, SEEDS, Figure, run, seconds
-from motewatch.api.jobs import Options, engine_for, read_job
+from motewatch.api.training import read_job
 from motewatch.core.progress import silent
 from motewatch.core.tables import read_table, write_table
 from motewatch.detection.detector import ROW
 from motewatch.detection.leach.telemetry import MEASUREMENTS
+from motewatch.learning.jobs import JobOptions, engine_for
 from motewatch.learning.metrics import class_rates, macro
-from motewatch.learning.samples import deal, folds_from
-from motewatch.learning.selection import Recipe
+from motewatch.learning.samples import assign_folds, folds_from
+from motewatch.learning.selection import SearchSettings
 from motewatch.tuning.optimizers import Lyrebird
 
 WSN_DS = DATA / "WSN-DS.csv.gz"
@@ -41,7 +42,7 @@ def _job():
 def _trial(seed, split_of):
     """The default search and fit on one split, without the refit: the trainer, its model, and the test rows."""
     with engine_for(_job().cells, None, None, False, silent) as engine:
-        trainer = _job().trainer(Recipe("catboost", Lyrebird(), seed=seed), Options(0.2), engine)
+        trainer = _job().trainer(SearchSettings("catboost", Lyrebird(), seed=seed), JobOptions(0.2), engine)
         (learn, test), way = split_of(trainer)
         return trainer, trainer.fit(learn, *trainer.tune(learn, way), portable=way == "random"), learn, test
 
@@ -66,7 +67,7 @@ def whole_runs(folder):
 
     def fold(number, trainer):
         runs, kinds = trainer.data.runs_of(np.arange(len(table)))
-        return folds_from(deal(kinds, 5, np.random.default_rng(0))[runs])[number], "runs"
+        return folds_from(assign_folds(kinds, 5, np.random.default_rng(0))[runs])[number], "runs"
 
     confusion, peer_errors, spoiled, noisy = 0, 0, {}, 0
     for seed in SEEDS:
@@ -118,7 +119,7 @@ def training(folder):
     yield Figure("held-out accuracy, seed 0", 100 * metrics["accuracy"], "%", at_least=99.5)
     yield Figure("predict, the whole file", run("predict", path, WSN_DS, "-o", folder / "out.csv").seconds, "s")
 
-    trainer = _job().trainer(Recipe("catboost", Lyrebird()), Options(0.2), None)
+    trainer = _job().trainer(SearchSettings("catboost", Lyrebird()), JobOptions(0.2), None)
     (learn, test), _ = trainer.test_split(0.2, None)
     rows, labels = trainer.data.reports[:, : len(MEASUREMENTS)], trainer.data.labels
     peer = AutoML()

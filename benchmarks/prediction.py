@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_score
 import motewatch
 from benchmarks.measure import DATA, SEEDS, Figure, run, seconds
 from motewatch import Integer
-from motewatch.api.jobs import read_job
+from motewatch.api.training import read_job
 from motewatch.core.seeds import generator
 from motewatch.core.tables import read_table
 from motewatch.learning.model import MAIN

@@ -8,12 +8,13 @@ import pytest
 
 import motewatch
 from motewatch import Choice, MotewatchError
-from motewatch.api.jobs import Options, read_job
+from motewatch.api.training import read_job
 from motewatch.core.tables import read_table
 from motewatch.detection.leach.features import FEATURES
 from motewatch.detection.leach.rounds import file_context
 from motewatch.detection.leach.telemetry import MEASUREMENTS, read_reports
-from motewatch.learning.selection import Recipe
+from motewatch.learning.jobs import JobOptions
+from motewatch.learning.selection import SearchSettings
 
 c = pl.col
 LABEL = "Attack type"
@@ -160,7 +161,9 @@ def test_train_says_what_it_held_out(telemetry):
 
 def test_held_out_runs_change_no_tuning_decision():
     table = motewatch.traffic(runs=18, rounds=5, nodes=40).table
-    trainer = read_job(read_table(table), None, None, ()).trainer(Recipe("catboost", None), Options(0.2), None)
+    trainer = read_job(read_table(table), None, None, ()).trainer(
+        SearchSettings("catboost", None), JobOptions(0.2), None
+    )
     held = pl.int_range(len(table)).is_in(trainer.test_split(0.2, None)[0][1])
     spoiled = table.with_columns(
         pl.when(held).then(7).otherwise(name).alias(name) for name in ("DATA_R", "SCH_S", "Rank")

@@ -14,7 +14,7 @@ from motewatch import MotewatchError
 from motewatch.api.planner import open_layout
 from motewatch.core.tables import read_table
 from motewatch.coverage.published import formula_grid
-from motewatch.learning.schema import class_key
+from motewatch.detection.labels import attack_key
 from motewatch.studies.data import barrier_data, telemetry_data
 
 UNITS = {"x": "m", "y": "m", "range": "m", "Area": "m2", "Sensing Range": "m", "Dist_To_CH": "m", "Expaned Energy": "J"}
@@ -110,7 +110,7 @@ def explained(model, path):
 
 
 def studied(data):
-    return data.samples.inputs.tolist(), data.samples.targets.tolist(), list(map(class_key, data.schema.classes))
+    return data.samples.inputs.tolist(), data.samples.targets.tolist(), list(map(attack_key, data.schema.classes))
 
 
 # Each takes the model for its kind of table, and a path.

@@ -10,7 +10,7 @@ from motewatch.api.networks import traffic
 from motewatch.api.planner import scatter
 from motewatch.api.prediction import Evaluation, answer_table
 from motewatch.api.random_fields import plan, sweep
-from motewatch.api.training import Training, train
+from motewatch.api.training import TrainResult, train
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike
 from motewatch.core.outputs import check_output, write_file
@@ -31,8 +31,8 @@ _MARK = ".motewatch-demo"
 class Demo:
     plan: Plan
     audit: Audit
-    predictor: Training
-    detector: Training
+    predictor: TrainResult
+    detector: TrainResult
     unseen_network: Evaluation
     output: Path
     report: Path

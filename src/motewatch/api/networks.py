@@ -16,8 +16,8 @@ from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import generator
 from motewatch.core.tables import MAX_ROWS, check_table_output, write_table
+from motewatch.detection.labels import attack_key
 from motewatch.learning.model import Model
-from motewatch.learning.schema import class_key
 
 if TYPE_CHECKING:
     from motewatch.monitoring.lines import BadLine
@@ -61,8 +61,8 @@ def traffic(
     check_number("attackers (a share)", attackers or 0, 0, 1)
     check_number("intensity", 1 if intensity is None else intensity, 0.01, 1)
     check_number("energy (joules)", energy, 1e-3, 1e9)
-    known = {class_key(name): name for name in ATTACKS}
-    keys = [class_key(name) for name in ([attacks] if isinstance(attacks, str) else attacks)]
+    known = {attack_key(name): name for name in ATTACKS}
+    keys = [attack_key(name) for name in ([attacks] if isinstance(attacks, str) else attacks)]
     kinds = tuple(dict.fromkeys(choose("attack", key, known) for key in keys if key != "none"))
     turns = [*((kind,) for kind in kinds), *[kinds] * (len(kinds) > 1), ()] if runs >= len(kinds) else [kinds]
     frames = []

@@ -12,6 +12,7 @@ from motewatch.core.files import PathLike
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
 from motewatch.core.workers import job_count
+from motewatch.detection.labels import LABEL_COLUMNS, attack_key
 from motewatch.learning.model import MAIN, Model
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import find_column
@@ -91,8 +92,14 @@ def evaluate(
     return answer_table(load_model(model), read_table(table), target, job_count(jobs))[0]
 
 
+def target_column(trained: Model, source: Table, target: str | None) -> str | None:
+    """Where a table holds the truth: the column named, the model's own target, or a classifier's usual label."""
+    usual = LABEL_COLUMNS if trained.schema.classes else ()
+    return find_column(source, target) if target else source.find(trained.schema.target, *usual)
+
+
 def answer_table(trained: Model, source: Table, target: str | None, threads: int) -> tuple[Evaluation, Answers]:
-    truth, classes = trained.schema.targets(source, target and find_column(source, target))
+    truth, classes = trained.schema.targets(source, target_column(trained, source, target), attack_key)
     metrics: Metrics
     if trained.kind == "detector":
         from motewatch.detection import detector
@@ -125,7 +132,7 @@ def _numbers(model: Model, table: Table, extrapolate: bool, threads: int) -> dic
     if extrapolate:
         check_inputs(model.predictors[MAIN].parameters["model"], table, model.schema, inputs)
     answer = estimate(model, inputs, threads)
-    reasons = pl.Series(answer.doubts, dtype=pl.String)
+    reasons = pl.Series(answer.unsupported, dtype=pl.String)
     withheld = reasons.is_not_null().to_numpy() & (not extrapolate)
 
     def column(values: Array) -> pl.Series:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from motewatch.api.jobs import engine_for
 from motewatch.api.model_files import load_model
-from motewatch.api.prediction import answer_table
+from motewatch.api.prediction import answer_table, target_column
 from motewatch.core.arrays import Flags, Floats
 from motewatch.core.errors import check_count, choose
 from motewatch.core.files import PathLike
@@ -22,8 +21,8 @@ from motewatch.core.workers import job_count
 from motewatch.coverage.published import formula_grid
 from motewatch.learning import explanation
 from motewatch.learning.explanation import CHANGES, Insight
+from motewatch.learning.jobs import engine_for
 from motewatch.learning.model import MAIN, Model
-from motewatch.learning.schema import LABEL_NAMES
 from motewatch.learning.scoring import Metrics
 from motewatch.report import sections
 from motewatch.report.document import Block, Destination, Heading
@@ -58,7 +57,7 @@ def explain(
     """What a model's answers on a table depend on. The folder `output` gets a report."""
     destination = None if output is None else Destination.check(output, figures)
     trained, source = load_model(model), read_table(table)
-    is_labelled = source.find(trained.schema.target, *(LABEL_NAMES if trained.schema.classes else ())) is not None
+    is_labelled = target_column(trained, source, None) is not None
     evaluation, answers = answer_table(trained, source, None, 1) if is_labelled else (None, None)
     insight, quantity = _insight(trained, source, None if answers is None else answers.truth, seed)
     warnings = (evaluation.warning if evaluation else None, trained.notice)

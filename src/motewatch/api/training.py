@@ -5,26 +5,30 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
-from motewatch.api.jobs import Job, Options, engine_for, read_job
-from motewatch.core.errors import check_count, check_number, require_extra
+from motewatch.core.errors import MotewatchError, check_count, check_number, choose, require_extra
 from motewatch.core.files import PathLike
 from motewatch.core.outputs import check_output, write_file
 from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.results import PYTHON_ONLY
-from motewatch.core.tables import TableLike, check_table_output, read_table, write_table
-from motewatch.learning.catalogue import CLASSIFICATION
+from motewatch.core.tables import Table, TableLike, check_table_output, column_key, read_table, write_table
+from motewatch.detection.labels import LABEL_COLUMNS, attack_key
+from motewatch.detection.leach.telemetry import is_telemetry
+from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.comparison import Standing, standings
+from motewatch.learning.jobs import Job, JobOptions, TableJob, engine_for
 from motewatch.learning.model import Model, model_bytes
+from motewatch.learning.schema import find_column, find_task
 from motewatch.learning.scoring import Answers, Metrics
-from motewatch.learning.selection import AUTO, Recipe, model_name
+from motewatch.learning.selection import AUTO, SearchSettings, model_name
 from motewatch.report.document import Destination, Heading
+from motewatch.studies.barrier_tables import barrier_column, is_barrier_count, label_notice, not_settings
 from motewatch.tuning.optimizers import Optimizer, parse_optimizer
 from motewatch.tuning.search import Search
 from motewatch.tuning.space import Dimension
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainResult:
     kind: str  # regressor, classifier or detector
     family: str
     target: str
@@ -76,7 +80,7 @@ def train(
     cluster: str | None = None,
     cache: PathLike | bool = True,
     progress: OnProgress = silent,
-) -> Training:
+) -> TrainResult:
     """Tune on some rows, report on the others, then refit on all of them and save."""
     if output is not None:
         check_output(output, table)
@@ -89,28 +93,28 @@ def train(
     job = read_job(source, target, task, [ignore] if isinstance(ignore, str) else ignore)
     name = model_name(model or job.default_model, job.task)
     chosen = parse_optimizer(optimizer or _default_optimizer(name, job))
-    recipe = Recipe(name, chosen, budget, time, folds, seed, space, tuple(fitness_weights), stop_f1)
-    options = Options(_test_share(test_size, job), coverage, split, max_false_alarms)
+    settings = SearchSettings(name, chosen, budget, time, folds, seed, space, tuple(fitness_weights), stop_f1)
+    options = JobOptions(_test_share(test_size, job), coverage, split, max_false_alarms)
     with engine_for(job.cells, jobs, cluster, cache, progress) as engine:
-        trained = job.train(recipe, options, engine)
+        tested = job.train(settings, options, engine)
     if output is not None:
-        write_file(output, model_bytes(trained.model))
-    result = Training(
-        kind=trained.model.kind,
-        family=trained.search.parameters["model"],
+        write_file(output, model_bytes(tested.model))
+    result = TrainResult(
+        kind=tested.model.kind,
+        family=tested.search.parameters["model"],
         target=job.schema.target,
         inputs=tuple(each.name for each in job.schema.inputs),
         ignored=tuple(job.ignored),
         rows=len(source),
-        held_out=trained.held_out,
-        metrics=trained.metrics,
-        search=trained.search,
-        notice=trained.model.notice,
-        notes=trained.notes,
+        held_out=tested.held_out,
+        metrics=tested.metrics,
+        search=tested.search,
+        notice=tested.model.notice,
+        notes=tested.notes,
         seed=seed,
         output=None if output is None else Path(output),
-        model=trained.model,
-        answers=trained.answers,
+        model=tested.model,
+        answers=tested.answers,
     )
     if destination is not None:
         _report_training(result, source.sha256(), destination)
@@ -150,13 +154,15 @@ def compare(
     usual = ["catboost", "lightgbm", "xgboost", "random-forest", "decision-tree"]
     names = [model_name(name, job.task) for name in models or usual + [AUTO] * (job.task != CLASSIFICATION)]
     pairs = [(name, way) for name in names for way in optimizers or [_default_optimizer(name, job)]]
-    recipes = {(name, way): Recipe(name, parse_optimizer(way), budget, folds=folds, seed=seed) for name, way in pairs}
-    options = Options(_test_share(test_size, job))
-    outcomes = {pair: [] for pair in recipes}  # type: ignore[var-annotated]
+    searches = {
+        (name, way): SearchSettings(name, parse_optimizer(way), budget, folds=folds, seed=seed) for name, way in pairs
+    }
+    options = JobOptions(_test_share(test_size, job))
+    outcomes = {pair: [] for pair in searches}  # type: ignore[var-annotated]
     with engine_for(job.cells, jobs, cluster, cache, silent) as engine:
-        for done, (pair, number) in enumerate(product(recipes, range(splits))):
-            progress(Progress("Comparing", done, len(recipes) * splits, " with ".join(pair)))
-            outcomes[pair].append(job.trial(replace(recipes[pair], seed=seed + number), options, engine))
+        for done, (pair, number) in enumerate(product(searches, range(splits))):
+            progress(Progress("Comparing", done, len(searches) * splits, " with ".join(pair)))
+            outcomes[pair].append(job.trial(replace(searches[pair], seed=seed + number), options, engine))
     is_classifier = job.task == CLASSIFICATION
     ranked = standings(dict(outcomes), is_classifier, options.test_share)
     if output is not None:
@@ -176,7 +182,34 @@ def compare(
     return Comparison("macro_f1" if is_classifier else "rmse", splits, ranked, seed)
 
 
-def _report_training(result: Training, data_hash: str, destination: Destination) -> None:
+def read_job(table: Table, target: str | None, task: str | None, ignore: Sequence[str]) -> Job:
+    """Which kind of job a table is: barrier counts, a network's reports, or any other."""
+    column = find_column(table, target) if target else barrier_column(table) or table.find(*LABEL_COLUMNS, "target")
+    if column is None:
+        raise MotewatchError(
+            f"{table.source}: name the column to predict with `target`. It has {table.listing()}.", "target"
+        )
+    labels = [name for name in table.columns if column_key(name) in map(column_key, LABEL_COLUMNS)]
+    counts_barriers = is_barrier_count(column)
+    if task is None:
+        task = REGRESSION if counts_barriers else find_task(table, column, column in labels)
+    task = choose("task", task, {REGRESSION: REGRESSION, CLASSIFICATION: CLASSIFICATION})
+    unwanted = {find_column(table, name): "as asked" for name in ignore}
+    if task == CLASSIFICATION and is_telemetry(table):
+        from motewatch.detection.job import DetectorJob
+
+        return DetectorJob(table, column, list(unwanted))
+    if counts_barriers:
+        unwanted |= not_settings(table, column)
+    elif column in labels:
+        unwanted |= dict.fromkeys(labels, "another label")
+    job = TableJob(table, column, task, unwanted, attack_key)
+    if counts_barriers:
+        job.notice = label_notice(table, job.schema, job.samples)
+    return job
+
+
+def _report_training(result: TrainResult, data_hash: str, destination: Destination) -> None:
     from motewatch.report import sections
 
     answer = (

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from motewatch.api.exporting import Export
     from motewatch.api.networks import Traffic
     from motewatch.api.prediction import Evaluation, Prediction
-    from motewatch.api.training import Comparison, Training
+    from motewatch.api.training import Comparison, TrainResult
 
 _ENDINGS = {
     "time": ", and stopped when its time was up",
@@ -22,7 +22,7 @@ _ENDINGS = {
 }
 
 
-def training(result: Training) -> Iterator[str]:
+def training(result: TrainResult) -> Iterator[str]:
     search = result.search
     yield f"Trained a {result.kind} for {result.target!r} on {counted(result.rows, 'row')}: {result.family}"
     yield f"Inputs: {listed(result.inputs, 20)}"

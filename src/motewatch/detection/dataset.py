@@ -9,11 +9,11 @@ from numpy.random import Generator as Random
 from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError, choose
 from motewatch.core.seeds import generator
+from motewatch.detection.labels import attack_key
 from motewatch.detection.leach.features import row_features
 from motewatch.detection.leach.rounds import Context, file_context
 from motewatch.detection.leach.telemetry import IS_CH, NETWORK, ROUND, TICKET
 from motewatch.learning.samples import Samples, Split, hold_out
-from motewatch.learning.schema import class_key
 
 SPLITS = {"runs": "whole runs", "rounds": "the last rounds", "random": "random rows"}
 
@@ -27,7 +27,7 @@ _EASY_ROWS = 15_000
 
 
 def find_honest(source: str, classes: tuple[str, ...]) -> int:
-    keys = list(map(class_key, classes))
+    keys = list(map(attack_key, classes))
     for name in _HONEST_NAMES:
         if name in keys:
             return keys.index(name)

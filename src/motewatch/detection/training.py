@@ -24,16 +24,16 @@ from motewatch.detection.detector import (
 )
 from motewatch.detection.leach.features import row_features
 from motewatch.detection.leach.telemetry import IS_CH
-from motewatch.learning.data_mark import DataMark
+from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.metrics import macro_f1
 from motewatch.learning.model import Model
 from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split
 from motewatch.learning.schema import Schema
 from motewatch.learning.scoring import Answers
-from motewatch.learning.selection import FIT, FOLDS, SAMPLING, TEST_SPLIT, Recipe, library_versions, tune
-from motewatch.learning.training import Trained, size_notes
-from motewatch.learning.trust import Ranges
+from motewatch.learning.selection import FIT, FOLDS, SAMPLING, TEST_SPLIT, SearchSettings, library_versions, tune
+from motewatch.learning.training import TestedModel, size_notes
+from motewatch.learning.uncertainty import Ranges
 from motewatch.tuning.search import Engine, Search
 from motewatch.tuning.space import Choice, Dimension, Integer, Parameters, Real
 
@@ -73,11 +73,11 @@ _PORTABLE_SIZES = (*range(1, 10), *range(10, 120, 5), *range(120, 161, 20))
 class Trainer:
     data: Labelled
     schema: Schema
-    recipe: Recipe
+    recipe: SearchSettings
     engine: Engine
     max_false_alarms: float | None = None
 
-    def train(self, test_share: float, way: str | None) -> Trained:
+    def train(self, test_share: float, way: str | None) -> TestedModel:
         (learn, test), way = self.test_split(test_share, way)
         search, thresholds = self.tune(learn, way)
         everything = np.arange(len(self.data.labels))
@@ -97,7 +97,7 @@ class Trainer:
         notes = size_notes(self.recipe, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
         if not self.data.has_order:
             notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
-        return Trained(model, metrics, answers, search, SPLITS[way], notes)
+        return TestedModel(model, metrics, answers, search, SPLITS[way], notes)
 
     def test_split(self, share: float, way: str | None) -> tuple[Split, str]:
         return self.data.split(np.arange(len(self.data.labels)), share, generator(self.recipe.seed, TEST_SPLIT), way)
@@ -119,7 +119,7 @@ class Trainer:
             schema=self.schema,
             predictors=predictors,
             ranges=Ranges.learn(values),
-            data=DataMark.of(values),
+            data=DataFingerprint.of(values),
             seed=self.recipe.seed,
             versions=library_versions(),
             metrics={},

@@ -15,11 +15,11 @@ import numpy as np
 from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike, check_unpacked
 from motewatch.core.results import to_json
-from motewatch.learning.data_mark import DataMark
+from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.learners import LEARNERS, Learner
 from motewatch.learning.predictor import Predictor
 from motewatch.learning.schema import Schema
-from motewatch.learning.trust import Interval, Neighbourhood, Ranges
+from motewatch.learning.uncertainty import Interval, Neighbourhood, Ranges
 
 FORMAT = 1
 MAIN = "main"
@@ -34,7 +34,7 @@ class Model:
     schema: Schema
     predictors: dict[str, Predictor]
     ranges: Ranges
-    data: DataMark
+    data: DataFingerprint
     seed: int
     versions: dict[str, str]
     metrics: dict[str, Any]  # on held-out rows, before the refit on all

@@ -55,17 +55,16 @@ def hold_out(strata: Array, share: float, random: Random) -> Split:
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def deal(strata: Array, hands: int, random: Random) -> Ints:
-    """A hand for each item, with every stratum spread evenly over the hands."""
-    order = np.lexsort((random.random(len(strata)), strata))
-    dealt = np.empty(len(strata), np.int64)
-    dealt[order] = np.arange(len(strata)) % hands
-    return dealt
+def assign_folds(strata: Array, count: int, random: Random) -> Ints:
+    """A fold for each item, with every stratum spread evenly over the folds."""
+    folds = np.empty(len(strata), np.int64)
+    folds[np.lexsort((random.random(len(strata)), strata))] = np.arange(len(strata)) % count
+    return folds
 
 
-def folds_from(hands: Ints) -> list[Split]:
-    return [(np.flatnonzero(hands != hand), np.flatnonzero(hands == hand)) for hand in np.unique(hands)]
+def folds_from(folds: Ints) -> list[Split]:
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
 
 
 def random_folds(samples: Samples, count: int, random: Random) -> list[Split]:
-    return folds_from(deal(samples.strata, count, random))
+    return folds_from(assign_folds(samples.strata, count, random))

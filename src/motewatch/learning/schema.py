@@ -2,28 +2,36 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.core.errors import MotewatchError, choose
+from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table, column_key
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 
 MAX_CLASSES = 100
 MIN_ROWS = 20
 
-LABEL_NAMES = ("attack type", "label", "class", "attack", "attack cat", "category")
-_TARGET_NAMES = (*LABEL_NAMES, "target")
-_BARRIERS = re.compile(r"barrier|^k$")
+LABEL_NAMES = ("label", "class", "category")
 # Row numbers, and what `sweep` and `predict` add to a table.
 _NEVER_INPUTS = re.compile(r"id|index|row|standarderror|prediction\w*|unsupported|probability|unfamiliar|judgedby")
 _MOST_LEVELS = 32
 _WITH_UNIT = r"^[-+]?\d[\d.,]*\s?(%|[ck]?m|m2|m²|s|ms|j|db)$"
-_SPELLINGS = {"greyhole": "grayhole", "scheduling": "tdma", "tdmascheduling": "tdma"}
+
+
+ClassKey = Callable[[str], str]  # the same for all spellings of one class
+
+
+def class_key(name: str) -> str:
+    """A class without its letter case or spacing."""
+    try:
+        return repr(float(name))
+    except ValueError:
+        return re.sub(r"(?<=\w)[\s_/-]+(?=\w)", "", unicodedata.normalize("NFKC", name).strip().casefold().rstrip("."))
 
 
 @dataclass(frozen=True)
@@ -57,34 +65,26 @@ class Schema:
                 columns.append(table.numbers(column, allow_missing=allow_missing))
         return np.column_stack(columns)
 
-    def targets(self, table: Table, column: str | None = None) -> tuple[Array, tuple[str, ...]]:
+    def targets(
+        self, table: Table, column: str | None = None, key: ClassKey = class_key
+    ) -> tuple[Array, tuple[str, ...]]:
         """The numbers; or class numbers and the classes, with any that the model does not know after its own."""
-        column = column or table.find(self.target) or (table.find(*LABEL_NAMES) if self.classes else None)
         column = column or table.require(self.target)
-        return read_classes(table, column, self.classes) if self.classes else (table.numbers(column), ())
+        return read_classes(table, column, self.classes, key) if self.classes else (table.numbers(column), ())
 
 
-def class_key(name: str) -> str:
-    """A class without its letter case, spacing or spelling."""
-    try:
-        return repr(float(name))
-    except ValueError:
-        key = re.sub(r"(?<=\w)[\s_/-]+(?=\w)", "", unicodedata.normalize("NFKC", name).strip().casefold().rstrip("."))
-        return _SPELLINGS.get(key.removesuffix("attack"), key.removesuffix("attack")) or key
-
-
-def read_classes(table: Table, column: str, known: Sequence[str] = ()) -> tuple[Ints, tuple[str, ...]]:
+def read_classes(table: Table, column: str, known: Sequence[str], key_of: ClassKey) -> tuple[Ints, tuple[str, ...]]:
     """Class numbers and names. A new class takes its commonest spelling, and the commonest class comes first."""
     cells = table.text(column).rename("spelling")
     spellings = cells.value_counts().sort("count", "spelling", descending=[True, False])["spelling"].to_list()
-    names, keys = list(known), list(map(class_key, known))
+    names, keys = list(known), list(map(key_of, known))
     for spelling in spellings:
-        if (key := class_key(spelling)) not in keys:
+        if (key := key_of(spelling)) not in keys:
             names.append(spelling)
             keys.append(key)
         if len(names) > MAX_CLASSES:
             raise MotewatchError(f"{table.source}: {column!r} has more than the limit of {MAX_CLASSES} classes.")
-    numbers = cells.replace_strict({spelling: keys.index(class_key(spelling)) for spelling in spellings}).to_numpy()
+    numbers = cells.replace_strict({spelling: keys.index(key_of(spelling)) for spelling in spellings}).to_numpy()
     # Spellings share out a class's rows, so new classes are put in order only now.
     sizes = np.bincount(numbers, minlength=len(names))
     order = [*range(len(known)), *sorted(range(len(known), len(names)), key=lambda at: (-sizes[at], keys[at]))]
@@ -104,42 +104,19 @@ def find_column(table: Table, name: str) -> str:
     return matches[0] if matches else table.require(name)
 
 
-def is_barrier_count(column: str) -> bool:
-    return _BARRIERS.search(column_key(column, keep_unit=True)) is not None
-
-
-def find_target(table: Table, target: str | None) -> str:
-    if target is not None:
-        return find_column(table, target)
-    counts = list(filter(is_barrier_count, table.columns))
-    if len(counts) > 1:
-        raise MotewatchError(
-            f"{table.source} has several barrier columns: {', '.join(map(repr, counts))}. "
-            "Name one with --target; a distinctive word is enough."
-        )
-    found = counts[0] if counts else table.find(*_TARGET_NAMES)
-    if found is None:
-        raise MotewatchError(f"{table.source}: name the column to predict with --target. It has {table.listing()}.")
-    return found
-
-
-def find_task(table: Table, target: str, task: str | None) -> str:
-    if task is not None:
-        return choose("task", task, {REGRESSION: REGRESSION, CLASSIFICATION: CLASSIFICATION})
-    if is_barrier_count(target):
-        return REGRESSION
+def find_task(table: Table, target: str, is_label: bool) -> str:
+    """Text is classified, and so are a few whole numbers; or many, in a column that is named as a label."""
     if not table.holds_numbers(target):
         return CLASSIFICATION
     values = np.unique(table.numbers(target))
-    most = MAX_CLASSES if column_key(target) in map(column_key, LABEL_NAMES) else 10
-    return CLASSIFICATION if len(values) <= most and (values % 1 == 0).all() else REGRESSION
+    return CLASSIFICATION if len(values) <= (MAX_CLASSES if is_label else 10) and not (values % 1).any() else REGRESSION
 
 
-def read_target(table: Table, target: str, task: str) -> tuple[Array, tuple[str, ...]]:
+def read_target(table: Table, target: str, task: str, key: ClassKey = class_key) -> tuple[Array, tuple[str, ...]]:
     """The target of a table to train on, if anything can be learned from it."""
     if len(table) < MIN_ROWS:
         raise MotewatchError(f"{table.source} has {len(table)} rows; training and testing need at least {MIN_ROWS}.")
-    values, classes = read_classes(table, target) if task == CLASSIFICATION else (table.numbers(target), ())
+    values, classes = read_classes(table, target, (), key) if task == CLASSIFICATION else (table.numbers(target), ())
     if not np.ptp(values):
         raise MotewatchError(f"{table.source}: {target!r} is the same in every row, so there is nothing to learn.")
     if classes:
@@ -150,19 +127,14 @@ def read_target(table: Table, target: str, task: str) -> tuple[Array, tuple[str,
     return values, classes
 
 
-def find_inputs(table: Table, target: str, ignore: Sequence[str]) -> tuple[tuple[Input, ...], list[str]]:
+def find_inputs(table: Table, target: str, unwanted: Mapping[str, str]) -> tuple[tuple[Input, ...], dict[str, str]]:
     """The inputs, in an order that the file's does not affect; and the columns left out."""
-    unwanted = {find_column(table, name) for name in ignore}
-    labels = set(map(column_key, LABEL_NAMES))
-    inputs, ignored = [], []
+    inputs, ignored = [], {}
     for column in table.columns:
         if column == target:
             continue
-        key = column_key(column)
-        # Another form of the answer must not become an input.
-        is_twin = is_barrier_count(column) if is_barrier_count(target) else {key, column_key(target)} <= labels
-        if column in unwanted or is_twin or _NEVER_INPUTS.fullmatch(key):
-            ignored.append(column)
+        if column in unwanted or _NEVER_INPUTS.fullmatch(column_key(column)):
+            ignored[column] = unwanted.get(column, "a row number, or a result")
         elif table.holds_numbers(column):
             inputs.append(Input(column))
         else:
@@ -170,13 +142,11 @@ def find_inputs(table: Table, target: str, ignore: Sequence[str]) -> tuple[tuple
                 table.numbers(column)  # refuses it by row, where leaving it out would spoil the model quietly
             counts = _level_keys(table, column).value_counts().sort("count", "level", descending=[True, False])
             # Text that hardly repeats, or never changes, is a name or a note.
-            is_category = (
-                1 < len(counts) <= len(table) // 4 and "" not in counts["level"][:1] and not is_barrier_count(target)
-            )
+            is_category = 1 < len(counts) <= len(table) // 4 and "" not in counts["level"][:1]
             if is_category:
                 inputs.append(Input(column, tuple(counts["level"][:_MOST_LEVELS])))
             else:
-                ignored.append(column)
+                ignored[column] = "text that hardly repeats"
     if not inputs:
         raise MotewatchError(f"{table.source} has no column to learn from, besides {target!r}.")
     return tuple(sorted(inputs, key=lambda each: column_key(each.name))), ignored

@@ -17,7 +17,7 @@ from motewatch.learning.metrics import (
 from motewatch.learning.model import MAIN, Model
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import Schema
-from motewatch.learning.trust import doubts
+from motewatch.learning.uncertainty import unsupported_reasons
 
 Metrics = RegressionMetrics | ClassificationMetrics
 
@@ -35,7 +35,7 @@ class Estimates:
     values: Floats
     low: Floats
     high: Floats
-    doubts: list[str | None]
+    unsupported: list[str | None]  # for each row, why the training rows do not support it
 
 
 def check_inputs(family: str, table: Table, schema: Schema, inputs: Floats) -> None:
@@ -55,7 +55,9 @@ def estimate(model: Model, inputs: Floats, threads: int = 1) -> Estimates:
     values[complete] = predictor.predict(inputs[complete], threads)
     half = model.interval.half_width(values)
     low = np.maximum(values - half, 0) if predictor.target_transform.non_negative else values - half
-    return Estimates(values, low, values + half, doubts(inputs, model.schema.names, model.ranges, model.neighbourhood))
+    return Estimates(
+        values, low, values + half, unsupported_reasons(inputs, model.schema.names, model.ranges, model.neighbourhood)
+    )
 
 
 def score(model: Model, samples: Samples, classes: tuple[str, ...], threads: int = 1) -> tuple[Metrics, Answers]:
@@ -67,7 +69,7 @@ def score(model: Model, samples: Samples, classes: tuple[str, ...], threads: int
     return replace(
         regression_metrics(samples.targets, answer.values),
         interval_coverage=float(np.mean((answer.low <= samples.targets) & (samples.targets <= answer.high))),
-        unsupported=sum(doubt is not None for doubt in answer.doubts),
+        unsupported=sum(doubt is not None for doubt in answer.unsupported),
     ), Answers(samples.targets, answer.values)
 
 

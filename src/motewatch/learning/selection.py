@@ -34,7 +34,7 @@ _CAP_EXCESS = 4  # `auto` leaves out a family that could use less than this shar
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SearchSettings:
     """How to tune."""
 
     model: str
@@ -103,9 +103,9 @@ class CrossValidation:
         outputs, held = self.predict(parameters, part), self.samples.take(self.folds[part][1])
         if not held.classes:
             return np.array([((outputs - held.targets) ** 2).sum(), len(held)])
-        surprise = -np.log(np.maximum(outputs[np.arange(len(held)), held.targets], 1e-6))
+        log_losses = -np.log(np.maximum(outputs[np.arange(len(held)), held.targets], 1e-6))
         confusion = confusion_matrix(held.targets, outputs.argmax(axis=1), held.classes, held.weights)
-        return np.append(surprise.sum() if held.weights is None else surprise @ held.weights, confusion)
+        return np.append(log_losses.sum() if held.weights is None else log_losses @ held.weights, confusion)
 
     def combine(self, parts: Sequence[Any]) -> Scores:
         totals = np.sum(parts, axis=0)
@@ -123,18 +123,20 @@ class CrossValidation:
         return scores | {"loss": 1e-9 * mean_loss - fitness, "fitness": fitness}
 
 
-def tune(samples: Samples, folds: Sequence[Split], recipe: Recipe, engine: Engine, default_budget: int) -> Search:
-    weights = None if recipe.model == AUTO or not samples.classes else recipe.fitness_weights
-    budget = recipe.budget or (default_budget if recipe.seconds is None else MAX_BUDGET)
-    threshold = recipe.stop_f1
+def tune(
+    samples: Samples, folds: Sequence[Split], settings: SearchSettings, engine: Engine, default_budget: int
+) -> Search:
+    weights = None if settings.model == AUTO or not samples.classes else settings.fitness_weights
+    budget = settings.budget or (default_budget if settings.seconds is None else MAX_BUDGET)
+    threshold = settings.stop_f1
     return search(
-        CrossValidation(samples, folds, task_seed(recipe.seed, FIT), weights),
-        search_space(samples, recipe),
-        recipe.optimizer,
+        CrossValidation(samples, folds, task_seed(settings.seed, FIT), weights),
+        search_space(samples, settings),
+        settings.optimizer,
         budget,
-        task_seed(recipe.seed, SEARCH),
+        task_seed(settings.seed, SEARCH),
         engine,
-        seconds=recipe.seconds,
+        seconds=settings.seconds,
         goal=None if threshold is None else lambda scores: scores.get("f1", 0) >= threshold,
     )
 
@@ -150,30 +152,30 @@ def families_tried(model: str, task: str, rows: int) -> tuple[list[str], list[st
     return [name for name in names if name not in too_slow], too_slow
 
 
-def search_space(samples: Samples, recipe: Recipe) -> Space:
+def search_space(samples: Samples, settings: SearchSettings) -> Space:
     rows, columns = samples.inputs.shape
 
     def cost(parameters: Parameters) -> float:
         family = FAMILIES[parameters["model"]]
         return _OVERHEAD + family.cost(family.start | parameters, min(rows, family.max_rows or rows), columns)
 
-    if recipe.space is not None:
-        choice = recipe.space.get("model")
+    if settings.space is not None:
+        choice = settings.space.get("model")
         starts = (
             [{"model": name} | FAMILIES[name].start for name in choice.options] if isinstance(choice, Branch) else []
         )
         return Space(
-            {"model": Choice([recipe.model]), **recipe.space} if choice is None else recipe.space,
+            {"model": Choice([settings.model]), **settings.space} if choice is None else settings.space,
             hints=starts,
             cost=cost,
         )
     branches, hints = {}, []
-    for name in families_tried(recipe.model, samples.task, rows)[0]:
+    for name in families_tried(settings.model, samples.task, rows)[0]:
         family = FAMILIES[name]
         transforms = _transforms(family, samples)
         branches[name] = {**family.space, **transforms}
         # Plain, and then with each transform's second option: logarithms, which suit power laws.
-        for option in range(1 if not transforms or (family.trees and recipe.model == AUTO) else 2):
+        for option in range(1 if not transforms or (family.trees and settings.model == AUTO) else 2):
             hints.append(
                 {"model": name} | family.start | {key: each.options[option] for key, each in transforms.items()}
             )

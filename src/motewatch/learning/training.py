@@ -11,7 +11,7 @@ from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
 from motewatch.learning.catalogue import FAMILIES
-from motewatch.learning.data_mark import DataMark
+from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.model import MAIN, Model
 from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split, hold_out, random_folds
@@ -25,12 +25,12 @@ from motewatch.learning.selection import (
     SAMPLING,
     TEST_SPLIT,
     CrossValidation,
-    Recipe,
+    SearchSettings,
     families_tried,
     library_versions,
     tune,
 )
-from motewatch.learning.trust import Interval, Neighbourhood, Ranges
+from motewatch.learning.uncertainty import Interval, Neighbourhood, Ranges
 from motewatch.tuning.search import Engine, Search
 from motewatch.tuning.space import Parameters
 
@@ -39,7 +39,7 @@ _LARGE = 5_000  # from here on one fold is a fair enough test, and fewer candida
 
 
 @dataclass(frozen=True)
-class Trained:
+class TestedModel:
     model: Model
     metrics: Metrics
     answers: Answers
@@ -70,67 +70,69 @@ def test_split(samples: Samples, share: float, seed: int) -> Split:
     return hold_out(samples.strata, share, generator(seed, TEST_SPLIT))
 
 
-def tune_plainly(samples: Samples, recipe: Recipe, engine: Engine) -> Search:
-    samples = samples.at_most(MOST_TUNING_ROWS, generator(recipe.seed, SAMPLING))
-    folds = random_folds(samples, recipe.folds, generator(recipe.seed, FOLDS))
+def tune_on_folds(samples: Samples, settings: SearchSettings, engine: Engine) -> Search:
+    samples = samples.at_most(MOST_TUNING_ROWS, generator(settings.seed, SAMPLING))
+    folds = random_folds(samples, settings.folds, generator(settings.seed, FOLDS))
     is_large = len(samples) > _LARGE
-    budget = 30 if is_large else 60 if recipe.model == AUTO else 80
-    return tune(samples, folds[:1] if is_large else folds, recipe, engine, budget)
+    budget = 30 if is_large else 60 if settings.model == AUTO else 80
+    return tune(samples, folds[:1] if is_large else folds, settings, engine, budget)
 
 
 def train(
-    samples: Samples, schema: Schema, recipe: Recipe, test_share: float, coverage: float, engine: Engine
-) -> Trained:
-    learn, test = map(samples.take, test_split(samples, test_share, recipe.seed))
-    search = tune_plainly(learn, recipe, engine)
+    samples: Samples, schema: Schema, settings: SearchSettings, test_share: float, coverage: float, engine: Engine
+) -> TestedModel:
+    learn, test = map(samples.take, test_split(samples, test_share, settings.seed))
+    search = tune_on_folds(learn, settings, engine)
     engine.progress(Progress("Testing and refitting", 0, 2))
-    trial = _build(learn, schema, search, recipe, coverage, engine)
+    trial = _build(learn, schema, search, settings, coverage, engine)
     metrics, answers = score(trial, test, schema.classes)
     engine.progress(Progress("Testing and refitting", 1, 2))
-    model = replace(_build(samples, schema, search, recipe, coverage, engine), metrics=to_json(metrics))
-    return Trained(
+    model = replace(_build(samples, schema, search, settings, coverage, engine), metrics=to_json(metrics))
+    return TestedModel(
         model,
         metrics,
         answers,
         search,
         "random rows",
-        size_notes(recipe, search, samples.task, len(samples), len(learn)),
+        size_notes(settings, search, samples.task, len(samples), len(learn)),
     )
 
 
-def size_notes(recipe: Recipe, search: Search, task: str, rows: int, tuning_rows: int) -> tuple[str, ...]:
+def size_notes(settings: SearchSettings, search: Search, task: str, rows: int, tuning_rows: int) -> tuple[str, ...]:
     """What was capped or left out because the table is large."""
     notes = []
     chosen = search.parameters["model"]
     if rows > (cap := FAMILIES[chosen].max_rows or rows):
         notes.append(f"{chosen} scales badly, so it learns from a random {cap:,} of the rows.")
-    if left_out := families_tried(recipe.model, task, min(tuning_rows, MOST_TUNING_ROWS))[1]:
+    if left_out := families_tried(settings.model, task, min(tuning_rows, MOST_TUNING_ROWS))[1]:
         notes.append(f"Left out, as too slow for this many rows: {', '.join(left_out)}.")
     if tuning_rows > MOST_TUNING_ROWS:
         notes.append(f"The search used a random {MOST_TUNING_ROWS:,} of the training rows.")
     return tuple(notes)
 
 
-def _build(samples: Samples, schema: Schema, search: Search, recipe: Recipe, coverage: float, engine: Engine) -> Model:
-    seed = task_seed(recipe.seed, FIT)
+def _build(
+    samples: Samples, schema: Schema, search: Search, settings: SearchSettings, coverage: float, engine: Engine
+) -> Model:
+    seed = task_seed(settings.seed, FIT)
     fitting = engine.executor.submit(fit, samples, search.parameters, seed)
     interval = neighbourhood = None
     if not samples.classes:
         # Fresh folds: those of the search flatter its winner.
-        folds = random_folds(samples, recipe.folds, generator(recipe.seed, CALIBRATION))
+        folds = random_folds(samples, settings.folds, generator(settings.seed, CALIBRATION))
         folds = folds[:1] if len(samples) > _LARGE else folds
         validation = CrossValidation(samples, folds, seed, None)
         outputs = engine.executor.map(partial(validation.predict, search.parameters), range(len(folds)))
         observed = np.concatenate([samples.targets[held] for _, held in folds])
         interval = Interval.calibrate(observed, np.concatenate(list(outputs)), coverage)
-        neighbourhood = Neighbourhood.learn(samples.inputs, generator(recipe.seed, SAMPLING))
+        neighbourhood = Neighbourhood.learn(samples.inputs, generator(settings.seed, SAMPLING))
     return Model(
         kind="classifier" if samples.classes else "regressor",
         schema=schema,
         predictors={MAIN: fitting.result()},
         ranges=Ranges.learn(samples.inputs),
-        data=DataMark.of(samples.inputs),
-        seed=recipe.seed,
+        data=DataFingerprint.of(samples.inputs),
+        seed=settings.seed,
         versions=library_versions(),
         metrics={},
         interval=interval,

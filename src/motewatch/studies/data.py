@@ -17,10 +17,12 @@ from motewatch.coverage.published import COLUMNS, formula_grid, published_settin
 from motewatch.coverage.random.scenario import Scenario
 from motewatch.coverage.random.sweep import sweep
 from motewatch.detection.dataset import Labelled, find_honest
+from motewatch.detection.labels import LABEL_COLUMNS, attack_key
 from motewatch.detection.leach import telemetry
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.samples import Samples, hold_out
-from motewatch.learning.schema import Input, Schema, find_inputs, find_target, is_barrier_count, read_target
+from motewatch.learning.schema import Input, Schema, find_inputs, read_target
+from motewatch.studies.barrier_tables import barrier_column, is_barrier_count, not_settings
 from motewatch.studies.protocol import Paper
 
 _QUICK_ROWS = 25_000
@@ -56,8 +58,8 @@ def data_files(paper: Paper, given: Sequence[Path]) -> list[Path]:
 
 def barrier_data(name: str, table: Table) -> StudyData:
     gaussian = [column for column in table.columns if is_barrier_count(column) and "gaussian" in column.lower()]
-    target = find_target(table, gaussian[0] if gaussian else None)
-    schema = Schema(target, find_inputs(table, target, ())[0])
+    target = gaussian[0] if gaussian else barrier_column(table) or table.require(COLUMNS[-1], "target")
+    schema = Schema(target, find_inputs(table, target, not_settings(table, target))[0])
     samples = Samples(schema.matrix(table, allow_missing=False), read_target(table, target, REGRESSION)[0])
     # The published table is the formula's grid, give or take a label.
     grid = sorted(formula_grid()[COLUMNS[-1]])
@@ -66,8 +68,8 @@ def barrier_data(name: str, table: Table) -> StudyData:
 
 
 def telemetry_data(name: str, table: Table, comparable: bool, quick: bool, seed: int) -> StudyData:
-    target = find_target(table, None)
-    labels, classes = read_target(table, target, CLASSIFICATION)
+    target = table.require(*LABEL_COLUMNS, "target")
+    labels, classes = read_target(table, target, CLASSIFICATION, attack_key)
     reports = telemetry.read_reports(table, telemetry.MEASUREMENTS).values
     labelled = Labelled(reports, labels, classes, find_honest(table.source, classes), seed)
     if quick and len(table) > 2 * _QUICK_ROWS:

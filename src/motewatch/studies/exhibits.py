@@ -9,11 +9,11 @@ from motewatch.core.arrays import Floats
 from motewatch.core.seeds import generator
 from motewatch.core.tables import column_key
 from motewatch.coverage.published import COLUMNS, formula_grid
+from motewatch.detection.labels import attack_key
 from motewatch.learning.explanation import explain, impurity_importance
 from motewatch.learning.metrics import regression_metrics
 from motewatch.learning.predictor import Predictor
-from motewatch.learning.schema import class_key
-from motewatch.learning.trust import Neighbourhood
+from motewatch.learning.uncertainty import Neighbourhood
 from motewatch.report import charts, sections
 from motewatch.report.document import Block, Heading, Picture, Tabular
 from motewatch.studies.data import StudyData
@@ -251,7 +251,7 @@ def _families(study: Study, title: str) -> Iterator[Block]:
 
 def _classes(study: Study, title: str) -> Iterator[Block]:
     result = study.group()[0][1][0]
-    published = {class_key(name): counts for name, counts in study.paper.tables["classes"].items()}
+    published = {attack_key(name): counts for name, counts in study.paper.tables["classes"].items()}
     rows = []
     for index, name in enumerate(study.data.schema.classes):
         ours = (int((result.learn.targets == index).sum()), int((result.test.targets == index).sum()))
@@ -260,7 +260,7 @@ def _classes(study: Study, title: str) -> Iterator[Block]:
                 name,
                 *(
                     value
-                    for pair in zip(published.get(class_key(name), (None, None)), ours, strict=True)
+                    for pair in zip(published.get(attack_key(name), (None, None)), ours, strict=True)
                     for value in pair
                 ),
             )
@@ -271,10 +271,10 @@ def _classes(study: Study, title: str) -> Iterator[Block]:
 def _detection(study: Study, title: str) -> Iterator[Block]:
     tables, ours, default = study.paper.tables, study.group()[0][1][0], study.results[DEFAULT][0]
     # The published tables, in the order of our classes, so that the two can be read side by side.
-    keys = [class_key(name) for name in study.data.schema.classes]
+    keys = [attack_key(name) for name in study.data.schema.classes]
 
     def in_our_order(names: Iterable[str]) -> list[str]:
-        return sorted(names, key=lambda name: keys.index(class_key(name)) if class_key(name) in keys else len(keys))
+        return sorted(names, key=lambda name: keys.index(attack_key(name)) if attack_key(name) in keys else len(keys))
 
     rates = [(name, *tables["Table 4"][name]) for name in in_our_order(tables["Table 4"])]
     yield Tabular("Table 4, published", ("class", *sections.CLASS_SCORES), rates)

@@ -15,8 +15,8 @@ from motewatch.learning.predictor import Predictor
 from motewatch.learning.samples import Samples, Split
 from motewatch.learning.schema import Input
 from motewatch.learning.scoring import Answers, Metrics
-from motewatch.learning.selection import AUTO, Recipe, search_space
-from motewatch.learning.training import MOST_TUNING_ROWS, test_split, timed_fit, tune_plainly
+from motewatch.learning.selection import AUTO, SearchSettings, search_space
+from motewatch.learning.training import MOST_TUNING_ROWS, test_split, timed_fit, tune_on_folds
 from motewatch.studies.data import StudyData
 from motewatch.studies.protocol import DEFAULT, Entry, Paper
 from motewatch.tuning.optimizers import parse_optimizer
@@ -81,7 +81,7 @@ def _cost(entry: Entry, paper: Paper, data: StudyData) -> float:
         return _DETECTOR_SECONDS * min(1, rows / 3e5) if paper.classifies else 10
     if entry.budget:
         sample = data.samples.take(np.arange(min(rows, MOST_TUNING_ROWS)))
-        space = search_space(sample, _recipe(entry, 0))
+        space = search_space(sample, _settings(entry, 0))
         typical = np.median([space.cost(space.decode(point)) for point in generator(0).random((200, len(space)))])
         return float(typical) * (entry.budget * (2 if paper.classifies else 5) + 2 * rows / len(sample))
     family = FAMILIES[entry.model]
@@ -123,13 +123,13 @@ def tested(
     return Result(metrics, answers, None, done.predictor, learn, test, done.fit_seconds, done.predict_seconds)
 
 
-def _recipe(entry: Entry, seed: int) -> Recipe:
-    return Recipe(entry.model, parse_optimizer(entry.optimizer), entry.budget, seed=seed, space=entry.space)
+def _settings(entry: Entry, seed: int) -> SearchSettings:
+    return SearchSettings(entry.model, parse_optimizer(entry.optimizer), entry.budget, seed=seed, space=entry.space)
 
 
 def _plain(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engine, threads: int) -> Result:
     learn, test = map(data.samples.take, split)
-    search = tune_plainly(learn, _recipe(entry, seed), engine) if entry.budget or entry.label == DEFAULT else None
+    search = tune_on_folds(learn, _settings(entry, seed), engine) if entry.budget or entry.label == DEFAULT else None
     parameters = {"model": entry.model} | entry.parameters if search is None else search.parameters
     threads = threads if len(learn) > MOST_TUNING_ROWS else 1
     result = tested(parameters, learn, test, data.schema.classes, seed, threads)
@@ -145,7 +145,7 @@ def _plain(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engin
 def _detector(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engine, threads: int) -> Result:
     assert data.telemetry is not None
     trainer = Trainer(
-        data.telemetry, replace(data.schema, inputs=tuple(map(Input, MEASUREMENTS))), _recipe(entry, seed), engine
+        data.telemetry, replace(data.schema, inputs=tuple(map(Input, MEASUREMENTS))), _settings(entry, seed), engine
     )
     search, thresholds = trainer.tune(split[0], "random")
     model = trainer.fit(split[0], search, thresholds)

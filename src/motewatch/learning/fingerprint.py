@@ -11,7 +11,7 @@ _SKETCH = 1024
 
 
 @dataclass(frozen=True)
-class DataMark:
+class DataFingerprint:
     """Recognises training rows in any order or file format, without holding them."""
 
     rows: int
@@ -19,14 +19,14 @@ class DataMark:
     sketch: tuple[int, ...]  # the smallest row hashes: a sample that any copy of the rows also yields
 
     @staticmethod
-    def of(values: Array) -> "DataMark":
+    def of(values: Array) -> "DataFingerprint":
         hashes = np.sort(_row_hashes(values))
-        return DataMark(
+        return DataFingerprint(
             len(hashes), hashlib.sha256(hashes.tobytes()).hexdigest(), tuple(np.unique(hashes)[:_SKETCH].tolist())
         )
 
     def matches(self, values: Array) -> bool:
-        return DataMark.of(values).sha256 == self.sha256
+        return DataFingerprint.of(values).sha256 == self.sha256
 
     def share_seen(self, values: Array) -> float:
         """About what share of these rows were training rows."""

@@ -109,7 +109,9 @@ class Neighbourhood:
         return KDTree(self.landmarks)
 
 
-def doubts(inputs: Floats, names: Sequence[str], ranges: Ranges, neighbourhood: Neighbourhood) -> list[str | None]:
+def unsupported_reasons(
+    inputs: Floats, names: Sequence[str], ranges: Ranges, neighbourhood: Neighbourhood
+) -> list[str | None]:
     """For each row, why the training data does not support it; None where it does."""
     outside = ranges.outside(inputs)
     reasons: list[str | None] = [None] * len(inputs)

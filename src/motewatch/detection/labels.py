@@ -1,0 +1,14 @@
+"""What tables of network traffic call their label column, and the attacks in it."""
+
+from motewatch.learning.schema import LABEL_NAMES, class_key
+
+LABEL_COLUMNS = ("attack type", *LABEL_NAMES[:2], "attack", "attack cat", *LABEL_NAMES[2:])
+
+_SYNONYMS = {"greyhole": "grayhole", "scheduling": "tdma", "tdmascheduling": "tdma"}
+
+
+def attack_key(name: str) -> str:
+    """The same for every spelling of one attack: `Greyhole attack` and `GRAYHOLE`, or `Scheduling` and `TDMA`."""
+    key = class_key(name)
+    bare = key.removesuffix("attack")
+    return _SYNONYMS.get(bare, bare) or key
