@@ -5,36 +5,31 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 import motewatch
-from motewatch.cli import barriers, detection, models, research
+from motewatch.cli.commands import COMMANDS
 from motewatch.core.outputs import discard_drafts
 
-app = typer.Typer(
+
+class _Commands(click.Group):
+    """A command's function is imported only once it is chosen, so that none waits for another's libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in COMMANDS:
+            self.add_command(COMMANDS[args[0]].build(args[0]))
+        return super().resolve_command(ctx, args)
+
+
+app = _Commands(
+    commands=[click.Command(name, short_help=command.summary) for name, command in COMMANDS.items()],
     help="Intrusion detection for wireless sensor networks. Lengths are in metres.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
 )
-for command in (*barriers.COMMANDS, *models.COMMANDS, *research.COMMANDS, *detection.COMMANDS):
-    app.command()(command)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(motewatch.__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    pass
+click.version_option(motewatch.__version__, message="%(version)s", help="Show the version.")(app)
 
 
 def main() -> None:

@@ -53,7 +53,7 @@ def command(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
     """Spell out a public function's group and shared options, in its signature and its docstring."""
     own = inspect.signature(function)
     spelled = [member for each in own.parameters.values() for member in _spelled_out(each)]
-    filled = {each.name: each.default for each in spelled if each.name not in own.parameters}
+    filled: Any = {each.name: each.default for each in spelled if each.name not in own.parameters}
     names = {each.name for each in spelled}
 
     @wraps(function)

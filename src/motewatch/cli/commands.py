@@ -1,0 +1,107 @@
+"""The commands. Each is the public function of its name, which gives its options; here is how it shows its result."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+import motewatch
+from motewatch.cli import barrier_text, live, model_text
+from motewatch.cli.display import progress_bar, show
+from motewatch.cli.parameters import parameters_of, split_names, with_flags
+
+UNSUPPORTED_STATUS = 3
+
+_MUST_WRITE = {"output": {"required": True}}
+
+
+def _call(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    with progress_bar() as progress:
+        listeners = {"progress": progress, "on_event": live.print_event}
+        taken = inspect.signature(function).parameters
+        return function(**options, **{name: each for name, each in listeners.items() if name in taken})
+
+
+@dataclass(frozen=True)
+class Command:
+    summary: str  # here, so that the list of commands imports none of them
+    describe: Callable[[Any], Iterable[str]] | None = None
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # see `parameters_of`
+    call: Callable[[Callable[..., Any], dict[str, Any]], Any] = _call
+    complaint: Callable[[Any], str | None] = lambda result: None  # of a result that is not whole
+
+    def build(self, name: str) -> click.Command:
+        function = getattr(motewatch, name)
+
+        def run(as_json: bool, **options: Any) -> None:
+            source = click.get_current_context().get_parameter_source
+            given = {key: value for key, value in options.items() if source(key) is ParameterSource.COMMANDLINE}
+            try:
+                result = self.call(function, given)
+            except motewatch.MotewatchError as error:
+                raise motewatch.MotewatchError(with_flags(str(error), command)) from error
+            if describe := self.describe:
+                show(result, as_json, lambda result: (with_flags(line, command) for line in describe(result)))
+            if complaint := self.complaint(result):
+                print(with_flags(complaint, command), file=sys.stderr)
+                sys.exit(UNSUPPORTED_STATUS)
+
+        as_json = click.Option(
+            ["--json", "as_json"], is_flag=True, help="Print one JSON object and nothing else.", hidden=not self.describe
+        )
+        command = click.Command(name, callback=run, params=[*parameters_of(function, self.settings), as_json])
+        command.help = with_flags((inspect.getdoc(function) or "").partition("\nArgs:")[0], command)
+        for each in command.params:
+            each.help = with_flags(each.help, command)  # type: ignore[attr-defined]
+        return command
+
+
+COMMANDS = {
+    "demo": Command("Plan, audit, learn and detect, on generated data.", model_text.demo),
+    "simulate": Command("Count the barriers of many random deployments.", barrier_text.simulation),
+    "plan": Command("Find the fewest sensors that give enough barriers.", barrier_text.plan),
+    "audit": Command(
+        "Prove a layout's barriers and find its weakest crossing.",
+        barrier_text.audit,
+        {"output": {"flags": ["--output", "--picture"]}},
+    ),
+    "repair": Command("Add the fewest sensors that give a layout enough barriers.", barrier_text.repair, _MUST_WRITE),
+    "schedule": Command("Work out who sleeps when, so that batteries last longest.", barrier_text.schedule),
+    "sweep": Command("Make a training table by exact simulation.", barrier_text.sweep, _MUST_WRITE),
+    "train": Command(
+        "Tune, test and save a barrier predictor or an attack detector.",
+        model_text.training,
+        _MUST_WRITE | {"fitness_weights": {"nargs": 4}},
+    ),
+    "predict": Command(
+        "Write a table's rows with a prediction for each.",
+        model_text.prediction,
+        _MUST_WRITE,
+        complaint=lambda result: model_text.refusal(result) if result.unanswered else None,
+    ),
+    "evaluate": Command("Score a model on a labelled table.", model_text.evaluation),
+    "compare": Command(
+        "Rank models and optimisers over repeated splits.",
+        model_text.comparison,
+        {
+            "models": {"flags": ["--models", "--model"], "callback": split_names},
+            "optimizers": {"flags": ["--optimizers", "--optimizer"], "callback": split_names},
+        },
+    ),
+    "explain": Command(
+        "Show what a model's answers depend on.", model_text.explanation, {"output": {"flags": ["--output", "--report"]}}
+    ),
+    "reproduce": Command("Run one of the four papers' protocols.", model_text.reproduction),
+    "traffic": Command(
+        "Simulate a LEACH network under attack, with labels.",
+        model_text.traffic,
+        _MUST_WRITE | {"attacks": {"callback": split_names}},
+    ),
+    "watch": Command("Raise alerts, as JSON lines, from live reports.", call=live.watch),
+    "export": Command("Write a CatBoost model as C for a mote, or ONNX for a gateway.", model_text.export),
+    "serve": Command("Start the web page and the HTTP API.", None, {"models": {"flags": ["--model"]}}, live.serve),
+}
