@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 import motewatch
-from motewatch.cli import barrier_text, live, model_text
+from motewatch.cli import barrier_text, live, model_text, research_text
 from motewatch.cli.display import progress_bar, show
 from motewatch.cli.parameters import parameters_of, split_names, with_flags
 
@@ -51,7 +51,10 @@ class Command:
                 sys.exit(UNSUPPORTED_STATUS)
 
         as_json = click.Option(
-            ["--json", "as_json"], is_flag=True, help="Print one JSON object and nothing else.", hidden=not self.describe
+            ["--json", "as_json"],
+            is_flag=True,
+            help="Print one JSON object and nothing else.",
+            hidden=not self.describe,
         )
         command = click.Command(name, callback=run, params=[*parameters_of(function, self.settings), as_json])
         command.help = with_flags((inspect.getdoc(function) or "").partition("\nArgs:")[0], command)
@@ -93,9 +96,11 @@ COMMANDS = {
         },
     ),
     "explain": Command(
-        "Show what a model's answers depend on.", model_text.explanation, {"output": {"flags": ["--output", "--report"]}}
+        "Show what a model's answers depend on.",
+        research_text.explanation,
+        {"output": {"flags": ["--output", "--report"]}},
     ),
-    "reproduce": Command("Run one of the four papers' protocols.", model_text.reproduction),
+    "reproduce": Command("Run one of the four papers' protocols.", research_text.reproduction),
     "traffic": Command(
         "Simulate a LEACH network under attack, with labels.",
         model_text.traffic,

@@ -1,7 +1,6 @@
 """A public function's parameters, as the arguments and options of a command."""
 
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from inspect import Parameter
@@ -12,30 +11,33 @@ import click
 
 from motewatch.core.options import explanations
 
-_SHORT = {"output": "-o", "barriers": "-k", "jobs": "-j"}
+_SHORT = {"output": ["-o"], "barriers": ["-k"], "jobs": ["-j"]}
 _NAMED = ("region", "output")  # Python takes these by position, and the command line by name
-_TYPES = {str: click.STRING, os.PathLike: click.Path(), float: click.FLOAT, int: click.INT, bool: click.BOOL}
 
 
 def parameters_of(function: Callable[..., Any], settings: Mapping[str, Mapping[str, Any]]) -> Iterator[click.Parameter]:
     """Those that text can express. `settings` holds, by parameter, other `flags` and further keywords for Click."""
     explained = explanations(function)
     for name, parameter in inspect.signature(function).parameters.items():
-        kinds, items = _kinds(parameter.annotation)
-        kind = next((kind for kind in _TYPES if kind in (items or kinds)), None)
-        if kind is None or name.startswith("on_"):
+        kinds, repeats = _kinds(parameter.annotation)
+        kind = next((kind for kind in (str, float, int, bool) if kind in kinds), None)
+        if kind is None or name.startswith("on_") or parameter.kind is Parameter.VAR_KEYWORD:
             continue
-        required = parameter.default is Parameter.empty
+        required, help = parameter.default is Parameter.empty, explained.get(name, "")
         if required and parameter.kind is not Parameter.KEYWORD_ONLY and name not in _NAMED:
-            yield _Argument(name, explained.get(name, ""))
+            yield click.Argument([name], help=help)
             continue
-        flag, own = f"--{name.replace('_', '-')}", dict(settings.get(name, {}))
-        flags = [*own.pop("flags", [flag]), *[_SHORT.get(name)] * (name in _SHORT)]
-        shown = f"  [default: {_shown(parameter.default)}]" if not required and _shown(parameter.default) else ""
-        usual = {"is_flag": True} if kind is bool else {"type": _TYPES[kind], "multiple": bool(items)}
-        yield click.Option([*flags, name], help=explained.get(name, "") + shown, **usual | {"required": required} | own)
-        if kind is not bool and parameter.default is True:
-            yield click.Option([f"--no-{flag[2:]}", name], flag_value=False, type=bool, help=f"Do without {flag}.")
+        flag = f"--{name.replace('_', '-')}"
+        keywords: dict[str, Any] = {"type": kind, "multiple": repeats, "required": required}
+        if kind is bool:
+            keywords = {"is_flag": True}
+        elif parameter.default is True:  # a value, or none at all
+            keywords = {"type": click.UNPROCESSED}
+            yield click.Option([f"--no-{flag[2:]}", name], flag_value=False, help=f"Do without {flag}.", **keywords)
+        elif not required and (shown := _shown(parameter.default)):
+            help += f"  [default: {shown}]"
+        keywords |= settings.get(name, {})
+        yield click.Option([*keywords.pop("flags", [flag]), *_SHORT.get(name, ()), name], help=help, **keywords)
 
 
 def split_names(_: object, __: object, lists: Sequence[str]) -> list[str]:
@@ -45,35 +47,22 @@ def split_names(_: object, __: object, lists: Sequence[str]) -> list[str]:
 
 def with_flags(text: str, command: click.Command) -> str:
     """The library names an option in backticks; here it is a flag."""
-    flags = {each.name: each.opts[0] for each in reversed(command.params) if isinstance(each, click.Option)}
+    flags = {each.name: each.opts[0] for each in command.params if isinstance(each, click.Option)}
     return re.sub(r"`(\w+)`", lambda named: flags.get(named[1], named[0]), text)
 
 
-class _Argument(click.Argument):
-    """Click's own has no help."""
-
-    def __init__(self, name: str, help: str) -> None:
-        super().__init__([name])
-        self.help = help
-
-    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
-        return self.human_readable_name, self.help or ""
-
-
-def _kinds(annotation: Any) -> tuple[set[Any], set[Any]]:
-    """The types that a value may have, and those of its items if it may be a sequence of text."""
+def _kinds(annotation: Any) -> tuple[set[Any], bool]:
+    """The types that a value or its items may have, and whether it may be a sequence of text."""
     if isinstance(annotation, str) or annotation is Any:
-        return {str}, set()
+        return {str}, False
     if get_origin(annotation) in (Union, UnionType):
-        kinds, items = zip(*map(_kinds, get_args(annotation)), strict=True)
-        return set().union(*kinds), set().union(*items)
+        kinds, repeats = zip(*map(_kinds, get_args(annotation)), strict=True)
+        return set().union(*kinds), any(repeats)
     if get_origin(annotation) is Sequence:
-        items = _kinds(get_args(annotation)[0])[0]
-        return items, items & {str, os.PathLike}
-    return {get_origin(annotation) or annotation}, set()
+        items, _ = _kinds(get_args(annotation)[0])
+        return items, str in items
+    return {annotation}, False
 
 
 def _shown(default: Any) -> str:
-    if isinstance(default, tuple):
-        return ",".join(map(str, default))
-    return "" if isinstance(default, bool | None) else str(default)
+    return ",".join(map(str, default)) if isinstance(default, tuple) else "" if default is None else str(default)
