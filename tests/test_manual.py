@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import motewatch
-from motewatch.cli import app
+from motewatch.cli.commands import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 
 def test_the_reference_names_every_command_and_option():
     reference = (ROOT / "docs" / "commands.md").read_text()
-    for name in (each.callback.__name__ for each in app.registered_commands):
+    for name in COMMANDS:
         assert f"`{name}" in reference
     sources = "".join(path.read_text() for path in (ROOT / "src" / "motewatch" / "cli").glob("*.py"))
     documented = set(re.findall(r"--([a-z][a-z0-9-]+)", reference)) - {"help"}

@@ -59,7 +59,7 @@ class Command:
         command = click.Command(name, callback=run, params=[*parameters_of(function, self.settings), as_json])
         command.help = with_flags((inspect.getdoc(function) or "").partition("\nArgs:")[0], command)
         for each in command.params:
-            each.help = with_flags(each.help, command)  # type: ignore[attr-defined]
+            each.help = with_flags(each.help or "", command)
         return command
 
 
