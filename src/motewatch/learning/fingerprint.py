@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class DataFingerprint:
 
     @staticmethod
     def of(values: Array) -> "DataFingerprint":
-        hashes = np.sort(_row_hashes(values))
+        hashes = np.sort(_stored_hashes(values))
         return DataFingerprint(
             len(hashes), hashlib.sha256(hashes.tobytes()).hexdigest(), tuple(np.unique(hashes)[:_SKETCH].tolist())
         )
@@ -30,15 +31,20 @@ class DataFingerprint:
 
     def share_seen(self, values: Array) -> float:
         """About what share of these rows were training rows."""
-        hashes = _row_hashes(values)
+        hashes = _stored_hashes(values)
         sample = hashes[hashes <= self.sketch[-1]] if len(self.sketch) == _SKETCH else hashes
         return float(np.isin(sample, self.sketch).mean()) if len(sample) else 0.0
 
 
-def _row_hashes(values: Array) -> Array:
+def row_hashes(values: Array, precision: type[np.floating[Any]]) -> Array:
+    """64 bits for each row, the same for rows that are equal at this precision. Missing cells are equal."""
     hashes = np.zeros(len(values), np.uint64)
     for column in values.T:
-        bits = (np.nan_to_num(column.astype(np.float32), nan=np.inf) + np.float32(0)).view(np.uint32)
-        hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+        cells = np.nan_to_num(column.astype(precision), nan=np.inf) + precision(0)  # adding 0 makes -0 into 0
+        hashes = (hashes ^ cells.view(f"u{cells.itemsize}")) * np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
-    return (hashes >> np.uint64(11)).astype(np.int64)  # JSON readers keep 53 bits
+    return hashes
+
+
+def _stored_hashes(values: Array) -> Array:
+    return (row_hashes(values, np.float32) >> np.uint64(11)).astype(np.int64)  # JSON readers keep 53 bits

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -82,7 +82,8 @@ class CrossValidation:
     key: str = field(init=False)
 
     def __post_init__(self) -> None:
-        parts = (vars(self.samples), self.folds, self.seed, self.fitness_weights, library_versions(), _SCORING_VERSION)
+        rows = {each.name: getattr(self.samples, each.name) for each in fields(self.samples)}
+        parts = (rows, self.folds, self.seed, self.fitness_weights, library_versions(), _SCORING_VERSION)
         object.__setattr__(self, "key", fingerprint(*parts))
 
     @property
