@@ -53,7 +53,7 @@ def random_rows(folder):
     for seed in SEEDS:
         trainer, model, _, test = _trial(seed, lambda trainer: trainer.test_split(0.2, "random"))
         results.append(trainer.score(model, test)[0])
-        scored = replace(model, details=model.details | trainer.portable_scores(model, test))
+        scored = replace(model, portable_scores=trainer.portable_scores(model, test))
         exported.append(motewatch.export(scored, folder).metrics["macro_f1"])
     yield Figure("error", 100 * mean(each.error for each in results), "%", at_most=0.17)
     yield Figure("macro-F1", mean(each.macro_f1 for each in results), at_least=0.99)

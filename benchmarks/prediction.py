@@ -19,7 +19,6 @@ from motewatch import Integer
 from motewatch.api.training import read_job
 from motewatch.core.seeds import generator
 from motewatch.core.tables import read_table
-from motewatch.learning.model import MAIN
 from motewatch.learning.samples import random_folds
 from motewatch.learning.selection import FOLDS
 from motewatch.learning.training import test_split
@@ -150,7 +149,7 @@ def ordinary_tables(folder):
             rows = {column: values[learn] for column, values in table.items()}
             result, spent = _timed(motewatch.train, rows, model="auto", seed=seed, cache=False)
             unseen = read_table({column: values[test] for column, values in table.items()})
-            outputs = result.model.predictors[MAIN].predict(result.model.schema.matrix(unseen))
+            outputs = result.model.predictor.predict(result.model.schema.matrix(unseen))
             peer = AutoML()
             metric = "log_loss" if job.schema.classes else "rmse"
             with chdir(folder):  # FLAML leaves folders behind

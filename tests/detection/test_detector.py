@@ -170,7 +170,7 @@ def test_held_out_runs_change_no_tuning_decision():
     )
     first, second = (motewatch.train(each, max_false_alarms=0.05, **QUICK) for each in (table, spoiled))
     assert first.search.trials == second.search.trials
-    assert first.model.details["thresholds"] == second.model.details["thresholds"]
+    assert first.model.thresholds == second.model.thresholds
     assert first.metrics != second.metrics
 
 

@@ -91,8 +91,15 @@ def test_the_gaussian_likelihood_is_scikit_learns(kernel, scales):
     rows = random.normal(size=(30, 3)), random.normal(size=30), random.uniform(0.5, 2, 30)
     logs = random.normal(size=scales + 3)
     expected = model.process(logs, rows[2]).fit(*rows[:2]).log_marginal_likelihood()
-    assert model.surprise(logs, *rows)[0] == pytest.approx(-expected)
-    assert check_grad(lambda at: model.surprise(at, *rows)[0], lambda at: model.surprise(at, *rows)[1], logs) < 1e-3
+    assert model.negative_log_likelihood(logs, *rows)[0] == pytest.approx(-expected)
+    assert (
+        check_grad(
+            lambda at: model.negative_log_likelihood(at, *rows)[0],
+            lambda at: model.negative_log_likelihood(at, *rows)[1],
+            logs,
+        )
+        < 1e-3
+    )
 
 
 def test_the_elman_gradient():

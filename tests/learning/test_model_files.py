@@ -57,7 +57,7 @@ def test_damaged_and_newer_files(tmp_path):
     with pytest.raises(MotewatchError, match=r"manifest\.json was altered"):
         motewatch.load_model(repacked(path, edit(b'"seed": 0', b'"seed": 1'), reseal=False))
     with pytest.raises(MotewatchError, match="newer Motewatch"):
-        motewatch.load_model(repacked(path, edit(b'"format": 1', b'"format": 2')))
+        motewatch.load_model(repacked(path, edit(b'"format": 2', b'"format": 3')))
 
 
 def test_a_model_file_may_hold_only_the_catalogues_types(tmp_path):
@@ -69,7 +69,7 @@ def test_a_model_file_may_hold_only_the_catalogues_types(tmp_path):
 @pytest.mark.parametrize("model", ["decision-tree", "svr"])
 def test_indices_that_point_outside_their_arrays_are_refused(tmp_path, model):
     result = saved(tmp_path, model)
-    native = result.model.predictors["main"].learner.native
+    native = result.model.predictor.learner.native
     if model == "svr":
         native._dual_coef_ = native._dual_coef_[:, :1]
     else:

@@ -65,7 +65,7 @@ def test_dependence_and_sensitivity_match_scikit_learn_and_arithmetic():
 
     forest = motewatch.train(table, model="random-forest", space={"target": Choice(["raw"])}, budget=1, jobs=1).model
     surface = motewatch.explain(forest, table).insight.surfaces[0]
-    native = forest.predictors["main"].learner.native
+    native = forest.predictor.learner.native
     reference = partial_dependence(native, inputs, [0, 1], custom_values=dict(enumerate(surface.grids)), method="brute")
     assert surface.values == pytest.approx(reference["average"][0])
 

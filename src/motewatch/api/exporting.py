@@ -1,6 +1,6 @@
 """A model for a mote or a gateway."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ from motewatch.core.errors import MotewatchError, check_count, choose, require_e
 from motewatch.core.files import PathLike
 from motewatch.core.outputs import check_output, write_files
 from motewatch.learning.learners import CatBoost
-from motewatch.learning.model import MAIN, Model, model_bytes
+from motewatch.learning.model import Model, TableModel
+from motewatch.learning.model_file import model_bytes
 from motewatch.learning.oblivious import Forest
 
 DETECTOR_BYTES = 32_768
@@ -39,12 +40,11 @@ def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_byte
     if max_bytes is not None and not is_c:
         raise MotewatchError("--max-bytes is for --to c.")
     limit = None if max_bytes is None else check_count("max-bytes", max_bytes, 1, 2**31)
-    trained = load_model(model)
-    is_detector = trained.kind == "detector"
+    whole = load_model(model)
+    is_detector = not isinstance(whole, TableModel)
     paths = tuple(check_output(Path(output, name), model) for name in (*names, *[_TWIN] * is_detector))
-    if is_detector:
-        trained = _row_only(trained, (limit or DETECTOR_BYTES) if is_c else None)
-    predictor = trained.predictors[MAIN]
+    trained = _largest(whole.exportable(), (limit or DETECTOR_BYTES) if is_c and is_detector else None)
+    predictor = trained.predictor
     if not isinstance(predictor.learner, CatBoost):
         family = predictor.parameters["model"]
         raise MotewatchError(f"A {family} model cannot be exported; only catboost can. Train with --model catboost.")
@@ -77,19 +77,11 @@ def export(model: Model | PathLike, output: PathLike, *, to: str = "c", max_byte
     )
 
 
-def _row_only(detector: Model, limit: int | None) -> Model:
-    """The most trees of the detector's portable model that fit."""
-    from motewatch.detection.detector import PORTABLE
+def _largest(models: list[TableModel], limit: int | None) -> TableModel:
     from motewatch.learning.export.c_source import flash_bytes
 
-    portable = detector.predictors[PORTABLE]
-    forest, scores = Forest.of(portable.learner), detector.details["portable_scores"]
-    assert forest is not None
-    fitting = [score for score in scores if limit is None or flash_bytes(detector, forest, score["trees"]) <= limit]
-    if not fitting:
-        raise MotewatchError(f"Even one tree needs {flash_bytes(detector, forest, 1):,} bytes. Raise --max-bytes.")
-    native = portable.learner.native.copy()
-    native.shrink(fitting[-1]["trees"])
-    predictors = {MAIN: replace(portable, learner=CatBoost(native))}
-    metrics = {name: value for name, value in fitting[-1].items() if name != "trees"}
-    return replace(detector, kind="classifier", predictors=predictors, metrics=metrics, details={})
+    for model in reversed(models):
+        forest = Forest.of(model.predictor.learner)
+        if limit is None or forest is None or (size := flash_bytes(model, forest, len(forest.columns))) <= limit:
+            return model
+    raise MotewatchError(f"Even one tree needs {size:,} bytes. Raise --max-bytes.")

@@ -7,16 +7,14 @@ import numpy as np
 import polars as pl
 
 from motewatch.api.model_files import load_model
-from motewatch.core.arrays import Array
 from motewatch.core.files import PathLike
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
 from motewatch.core.workers import job_count
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
-from motewatch.learning.model import MAIN, Model
-from motewatch.learning.samples import Samples
+from motewatch.learning.model import Model
 from motewatch.learning.schema import find_column
-from motewatch.learning.scoring import Answers, Metrics, check_inputs, estimate, score
+from motewatch.learning.scoring import Answers, Metrics
 
 
 @dataclass(frozen=True)
@@ -54,12 +52,7 @@ def predict(
     if output is not None:
         check_table_output(output, table, model)
     trained, source, threads = load_model(model), read_table(table), job_count(jobs)
-    columns = (
-        _numbers(trained, source, extrapolate, threads)
-        if trained.kind == "regressor"
-        else _labels(trained, source, threads)
-    )
-    added = pl.DataFrame(columns)
+    added = pl.DataFrame(trained.answer(source, extrapolate=extrapolate, threads=threads))
     # An earlier column of the same name is the user's, and is kept.
     frame = source.frame
     for name in set(added.columns) & set(frame.columns):
@@ -100,19 +93,8 @@ def target_column(trained: Model, source: Table, target: str | None) -> str | No
 
 def answer_table(trained: Model, source: Table, target: str | None, threads: int) -> tuple[Evaluation, Answers]:
     truth, classes = trained.schema.targets(source, target_column(trained, source, target), attack_key)
-    metrics: Metrics
-    if trained.kind == "detector":
-        from motewatch.detection import detector
-        from motewatch.detection.leach.telemetry import read_reports
-
-        reports = read_reports(source, trained.schema.names).values
-        verdicts, context = detector.judge_file(trained, reports, threads)
-        sizes, inputs = detector.round_sizes(reports, context), detector.measured(trained.schema, reports)
-        metrics = detector.detection_metrics(truth, classes, detector.honest_class(trained), verdicts, reports, sizes)
-        answers = Answers(truth, verdicts.probabilities)
-    else:
-        inputs = trained.schema.matrix(source, allow_missing=bool(classes))
-        metrics, answers = score(trained, Samples(inputs, truth, len(classes)), classes, threads)
+    metrics, answers = trained.score(source, truth, classes, threads)
+    inputs = trained.inputs(source)
     seen, is_same = trained.data.share_seen(inputs), trained.data.matches(inputs)
     warnings = []
     if len(classes) > (known := len(trained.schema.classes)):
@@ -125,45 +107,3 @@ def answer_table(trained: Model, source: Table, target: str | None, threads: int
         what = "This is the training table" if is_same else f"About {seen:.0%} of these rows were in the training table"
         warnings.append(f"{what}, so these figures flatter the model. `train` reported the figures for held-out rows.")
     return Evaluation(metrics, is_same, seen, " ".join(warnings) or None, trained.notice), answers
-
-
-def _numbers(model: Model, table: Table, extrapolate: bool, threads: int) -> dict[str, pl.Series]:
-    inputs = model.schema.matrix(table)
-    if extrapolate:
-        check_inputs(model.predictors[MAIN].parameters["model"], table, model.schema, inputs)
-    answer = estimate(model, inputs, threads)
-    reasons = pl.Series(answer.unsupported, dtype=pl.String)
-    withheld = reasons.is_not_null().to_numpy() & (not extrapolate)
-
-    def column(values: Array) -> pl.Series:
-        return pl.Series(np.where(withheld, np.nan, values), nan_to_null=True)
-
-    return {
-        "prediction": column(answer.values),
-        "prediction_low": column(answer.low),
-        "prediction_high": column(answer.high),
-        "unsupported": reasons,
-    }
-
-
-def _labels(model: Model, table: Table, threads: int) -> dict[str, pl.Series]:
-    more = {}
-    if model.kind == "detector":
-        from motewatch.detection.detector import CONTEXT, ROW, judge_file
-        from motewatch.detection.leach.telemetry import read_reports
-
-        verdicts, _ = judge_file(model, read_reports(table, model.schema.names).values, threads)
-        labels, confidence, unfamiliar = verdicts.labels, verdicts.confidence, verdicts.unfamiliar
-        more["judged_by"] = pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))
-    else:
-        inputs = model.schema.matrix(table)
-        probabilities = model.predictors[MAIN].predict(inputs, threads)
-        labels, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        unfamiliar = model.ranges.unfamiliar(inputs)
-    names = pl.Series(model.schema.classes).gather(labels)
-    return {
-        "prediction": names,
-        "probability": pl.Series(confidence.round(6)),
-        "unfamiliar": pl.Series(unfamiliar),
-        **more,
-    }

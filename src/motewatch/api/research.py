@@ -22,7 +22,7 @@ from motewatch.coverage.published import formula_grid
 from motewatch.learning import explanation
 from motewatch.learning.explanation import CHANGES, Insight
 from motewatch.learning.jobs import engine_for
-from motewatch.learning.model import MAIN, Model
+from motewatch.learning.model import Model, TableModel
 from motewatch.learning.scoring import Metrics
 from motewatch.report import sections
 from motewatch.report.document import Block, Destination, Heading
@@ -89,21 +89,20 @@ def _insight(model: Model, table: Table, truth: Floats | None, seed: int) -> tup
     """And what the output is called."""
     classes, random = model.schema.classes, generator(seed)
 
-    def unsupported(points: Floats) -> Flags:
-        if model.neighbourhood is None:
-            return np.zeros(len(points), bool)
-        return model.neighbourhood.outside(points) | model.ranges.unfamiliar(points)
-
-    if model.kind != "detector":
-        inputs = model.schema.matrix(table, allow_missing=bool(classes))
-        insight = explanation.explain(model.predictors[MAIN], inputs, truth, model.schema.names, unsupported, random)
+    if isinstance(model, TableModel):
+        inputs = model.inputs(table)
+        insight = explanation.explain(model.predictor, inputs, truth, model.schema.names, model.unsupported, random)
         return insight, f"P(not {classes[0]})" if classes else model.schema.target
 
-    from motewatch.detection.detector import CONTEXT, ROW, honest_class
+    from motewatch.detection.detector import CONTEXT, ROW, Detector
     from motewatch.detection.leach.features import FEATURES, ROW_FEATURES, row_features
     from motewatch.detection.leach.rounds import file_context
     from motewatch.detection.leach.telemetry import read_reports
 
+    def unsupported(points: Floats) -> Flags:
+        return np.zeros(len(points), bool)
+
+    assert isinstance(model, Detector)
     reports = read_reports(table, model.schema.names).values
     found = file_context(reports)
     in_context = CONTEXT in model.predictors and found.rebuilt.mean() >= 0.5
@@ -113,7 +112,7 @@ def _insight(model: Model, table: Table, truth: Floats | None, seed: int) -> tup
     )
     labels = None if truth is None else truth[rows]
     return explanation.explain(
-        model.predictors[name], inputs, labels, names, unsupported, random, honest_class(model)
+        model.predictors[name], inputs, labels, names, unsupported, random, model.honest
     ), "P(attack)"
 
 

@@ -16,7 +16,8 @@ from motewatch.detection.leach.telemetry import is_telemetry
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.comparison import Standing, standings
 from motewatch.learning.jobs import Job, JobOptions, TableJob, engine_for
-from motewatch.learning.model import Model, model_bytes
+from motewatch.learning.model import Model
+from motewatch.learning.model_file import model_bytes
 from motewatch.learning.schema import find_column, find_task
 from motewatch.learning.scoring import Answers, Metrics
 from motewatch.learning.selection import AUTO, SearchSettings, model_name

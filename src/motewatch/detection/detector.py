@@ -1,16 +1,22 @@
 """Judging reports with a trained detector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
+from motewatch.core.tables import Table
 from motewatch.detection.leach.features import FEATURES, ROW_FEATURES, row_features
 from motewatch.detection.leach.rounds import Context, file_context
-from motewatch.detection.leach.telemetry import IS_CH, MEASUREMENTS, ROUND
+from motewatch.detection.leach.telemetry import IS_CH, MEASUREMENTS, ROUND, read_reports
 from motewatch.learning.metrics import ClassificationMetrics, classification_metrics
-from motewatch.learning.model import Model
+from motewatch.learning.model import Classifier, Columns, Model, TableModel, class_columns
+from motewatch.learning.plain import require
+from motewatch.learning.predictor import Predictor
 from motewatch.learning.schema import Schema
+from motewatch.learning.scoring import Answers, Metrics
 
 # A detector's models: for rebuilt rounds, for reports that stand alone, and for export.
 CONTEXT, ROW, PORTABLE = "context", "row", "portable"
@@ -51,23 +57,58 @@ class DetectionMetrics(ClassificationMetrics):
     judged_alone: int
 
 
-def honest_class(model: Model) -> int:
-    return int(model.details["honest"])
+@dataclass(frozen=True, kw_only=True)
+class Detector(Model):
+    """Judges each report, in the context of its round where that can be rebuilt."""
 
+    kind = "detector"
 
-def input_counts(model: Model) -> dict[str, int]:
-    """How many inputs each of a stored detector's models must take. Raises if its details are unusable."""
-    scores, thresholds = model.details["portable_scores"], model.details["thresholds"].values()
-    trees = model.predictors[PORTABLE].learner.native.tree_count_
-    if (
-        not 0 <= honest_class(model) < len(model.schema.classes)
-        or not set(model.schema.names) <= set(MEASUREMENTS)
-        or not all(0 <= share <= 1 for share in (*thresholds, *(each["macro_f1"] for each in scores)))
-        or not all(type(each["trees"]) is int and 0 < each["trees"] <= trees for each in scores)
-    ):
-        raise ValueError("its details do not fit its models")
-    counts = {ROW: len(ROW_FEATURES), PORTABLE: len(model.schema.names)}
-    return counts | ({CONTEXT: len(FEATURES)} if CONTEXT in model.predictors else {})
+    predictors: dict[str, Predictor]
+    honest: int  # the class that is no attack
+    thresholds: dict[str, float]  # by predictor; without one, the likeliest class is named
+    portable_scores: tuple[dict[str, float], ...] = ()  # for the first so many `trees` of the portable model
+
+    def inputs(self, table: Table) -> Array:
+        return measured(self.schema, read_reports(table, self.schema.names).values)
+
+    def answer(self, table: Table, *, extrapolate: bool, threads: int) -> Columns:
+        verdicts, _ = judge_file(self, read_reports(table, self.schema.names).values, threads)
+        columns = class_columns(self.schema.classes, verdicts.labels, verdicts.confidence, verdicts.unfamiliar)
+        return columns | {"judged_by": pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))}
+
+    def score(self, table: Table, truth: Array, classes: tuple[str, ...], threads: int) -> tuple[Metrics, Answers]:
+        reports = read_reports(table, self.schema.names).values
+        verdicts, context = judge_file(self, reports, threads)
+        metrics = detection_metrics(truth, classes, self.honest, verdicts, reports, round_sizes(reports, context))
+        return metrics, Answers(truth, verdicts.probabilities)
+
+    def exportable(self) -> list[TableModel]:
+        shared = {field.name: getattr(self, field.name) for field in fields(Model) if field.name != "metrics"}
+        return [
+            Classifier(
+                **shared,
+                predictor=self.predictors[PORTABLE].first_trees(int(score["trees"])),
+                metrics={name: value for name, value in score.items() if name != "trees"},
+            )
+            for score in self.portable_scores
+        ]
+
+    def check(self) -> None:
+        super().check()
+        classes = len(self.schema.classes)
+        require(0 <= self.honest < classes and set(self.schema.names) <= set(MEASUREMENTS))
+        require({ROW, PORTABLE} <= set(self.predictors) and self.portable_scores)
+        widths = {CONTEXT: len(FEATURES), ROW: len(ROW_FEATURES), PORTABLE: len(self.schema.names)}
+        for name, predictor in self.predictors.items():
+            predictor.check(widths[name], classes)
+        require(all(0 <= share <= 1 for share in self.thresholds.values()))
+        require(all(0 <= score["macro_f1"] <= 1 for score in self.portable_scores))
+        for extreme in (min, max):
+            self.predictors[PORTABLE].first_trees(extreme(int(score["trees"]) for score in self.portable_scores))
+
+    @classmethod
+    def from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {**fields, **fields["details"]}
 
 
 def decide(probabilities: Floats, honest: int, threshold: float | None) -> Ints:
@@ -78,7 +119,7 @@ def decide(probabilities: Floats, honest: int, threshold: float | None) -> Ints:
     return np.where(1 - probabilities[:, honest] > threshold, attacks.argmax(axis=1), honest)
 
 
-def judge(model: Model, reports: Floats, features: Array, rebuilt: Flags, threads: int) -> Verdicts:
+def judge(model: Detector, reports: Floats, features: Array, rebuilt: Flags, threads: int) -> Verdicts:
     """`features` has a row for each report that is `rebuilt`."""
     if CONTEXT not in model.predictors:
         features, rebuilt = features[:0], np.zeros(len(reports), bool)
@@ -87,11 +128,11 @@ def judge(model: Model, reports: Floats, features: Array, rebuilt: Flags, thread
     for name, rows, inputs in ((CONTEXT, rebuilt, features), (ROW, ~rebuilt, row_features(reports[~rebuilt]))):
         if len(inputs):
             probabilities[rows] = outputs = model.predictors[name].predict(inputs, threads)
-            labels[rows] = decide(outputs, honest_class(model), model.details["thresholds"].get(name))
+            labels[rows] = decide(outputs, model.honest, model.thresholds.get(name))
     return Verdicts(labels, probabilities, rebuilt, model.ranges.unfamiliar(measured(model.schema, reports)))
 
 
-def judge_file(model: Model, reports: Floats, threads: int) -> tuple[Verdicts, Context]:
+def judge_file(model: Detector, reports: Floats, threads: int) -> tuple[Verdicts, Context]:
     context = file_context(reports)
     return judge(model, reports, context.features[context.rebuilt], context.rebuilt, threads), context
 

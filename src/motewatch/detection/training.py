@@ -16,6 +16,7 @@ from motewatch.detection.detector import (
     PORTABLE,
     ROW,
     DetectionMetrics,
+    Detector,
     decide,
     detection_metrics,
     judge,
@@ -26,7 +27,6 @@ from motewatch.detection.leach.features import row_features
 from motewatch.detection.leach.telemetry import IS_CH
 from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.metrics import macro_f1
-from motewatch.learning.model import Model
 from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split
 from motewatch.learning.schema import Schema
@@ -92,7 +92,7 @@ class Trainer:
             final,
             predictors=final.predictors | {PORTABLE: portable},
             metrics=to_json(metrics),
-            details=final.details | self.portable_scores(trial, test) | {"held_out": SPLITS[way]},
+            portable_scores=self.portable_scores(trial, test),
         )
         notes = size_notes(self.recipe, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
         if not self.data.has_order:
@@ -109,24 +109,23 @@ class Trainer:
         search, most = self._search(inner), self.max_false_alarms
         return search, {} if most is None else self._thresholds(inner, search.parameters, most)
 
-    def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], *, portable: bool = False) -> Model:
+    def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], *, portable: bool = False) -> Detector:
         return self._model(rows, self._finish(self._start(rows, search.parameters, portable=portable)), thresholds)
 
-    def _model(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Model:
+    def _model(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Detector:
         values = measured(self.schema, self.data.reports[rows])
-        return Model(
-            kind="detector",
+        return Detector(
             schema=self.schema,
             predictors=predictors,
             ranges=Ranges.learn(values),
             data=DataFingerprint.of(values),
             seed=self.recipe.seed,
             versions=library_versions(),
-            metrics={},
-            details={"honest": self.data.honest, "thresholds": thresholds},
+            honest=self.data.honest,
+            thresholds=thresholds,
         )
 
-    def score(self, model: Model, rows: Ints) -> tuple[DetectionMetrics, Answers]:
+    def score(self, model: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
         data = self.data
         truth, reports, rebuilt = data.labels[rows], data.reports[rows], data.context.rebuilt[rows]
         verdicts = judge(model, reports, data.context.features[rows[rebuilt]], rebuilt, 1)
@@ -183,7 +182,7 @@ class Trainer:
             thresholds[name] = float(np.quantile(suspicion, 1 - most, method="higher"))
         return thresholds
 
-    def portable_scores(self, model: Model, test: Ints) -> dict[str, list[dict[str, float]]]:
+    def portable_scores(self, model: Detector, test: Ints) -> tuple[dict[str, float], ...]:
         """How the first so many trees do on the test rows. `export` reports these, and picks by size alone."""
         inputs, truth = measured(self.schema, self.data.reports[test]).astype(np.float32), self.data.labels[test]
         portable, scores = model.predictors[PORTABLE], []
@@ -193,4 +192,4 @@ class Trainer:
                 labels = np.array(portable.known_classes)[decide(probabilities, self.data.honest, None)]
                 score = macro_f1(truth, labels, len(self.data.classes))
                 scores.append({"trees": trees, "accuracy": float(np.mean(labels == truth)), "macro_f1": score})
-        return {"portable_scores": scores}
+        return tuple(scores)

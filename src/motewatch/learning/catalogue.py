@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from motewatch.learning.learners import CatBoost, Learner, Lesson, LightGBM, Scikit, XGBoost
+from motewatch.learning.learners import CatBoost, Learner, LightGBM, Scikit, TrainingSet, XGBoost
 from motewatch.tuning.space import Choice, Dimension, Integer, Parameters, Real
 
 REGRESSION, CLASSIFICATION = "regression", "classification"
 _BOTH = (REGRESSION, CLASSIFICATION)
 
-Fit = Callable[[Lesson, Parameters], Learner]
+Fit = Callable[[TrainingSet, Parameters], Learner]
 
 
 @dataclass(frozen=True)
@@ -36,39 +36,39 @@ class Family:
 def _scikit(regressor: str | None, classifier: str | None = None, **settings: Any) -> Fit:
     """Fit the estimator that a path names, with the searched parameters as its own."""
 
-    def fit(lesson: Lesson, parameters: Parameters) -> Learner:
-        module, _, name = str(classifier if lesson.classes else regressor).rpartition(".")
-        return Scikit.fit(lesson, getattr(import_module(module), name)(**settings | parameters))
+    def fit(data: TrainingSet, parameters: Parameters) -> Learner:
+        module, _, name = str(classifier if data.classes else regressor).rpartition(".")
+        return Scikit.fit(data, getattr(import_module(module), name)(**settings | parameters))
 
     return fit
 
 
-def _adapted(fit: Fit, adapt: Callable[[Parameters, Lesson], Parameters]) -> Fit:
-    return lambda lesson, parameters: fit(lesson, adapt(dict(parameters), lesson))
+def _adapted(fit: Fit, adapt: Callable[[Parameters, TrainingSet], Parameters]) -> Fit:
+    return lambda data, parameters: fit(data, adapt(dict(parameters), data))
 
 
-def _width_to_gamma(parameters: Parameters, lesson: Lesson) -> Parameters:
+def _width_to_gamma(parameters: Parameters, data: TrainingSet) -> Parameters:
     """A kernel's width is searched per input, so that one range suits any number of them."""
-    return {"gamma": 1 / (parameters.pop("width") ** 2 * lesson.inputs.shape[1])} | parameters
+    return {"gamma": 1 / (parameters.pop("width") ** 2 * data.inputs.shape[1])} | parameters
 
 
-def _spread_to_gamma(parameters: Parameters, lesson: Lesson) -> Parameters:
+def _spread_to_gamma(parameters: Parameters, data: TrainingSet) -> Parameters:
     """A radial basis neuron gives 1/2 at the distance `spread`."""
     return {"gamma": math.log(2) / parameters.pop("spread") ** 2} | parameters
 
 
-def _hidden_layers(parameters: Parameters, lesson: Lesson) -> Parameters:
+def _hidden_layers(parameters: Parameters, data: TrainingSet) -> Parameters:
     return {"hidden_layer_sizes": (parameters.pop("neurons"),) * parameters.pop("layers", 1)} | parameters
 
 
-def _fit_svm(lesson: Lesson, parameters: Parameters) -> Learner:
+def _fit_svm(data: TrainingSet, parameters: Parameters) -> Learner:
     from sklearn.calibration import CalibratedClassifierCV
     from sklearn.model_selection import StratifiedKFold
     from sklearn.svm import SVC
 
-    machine = SVC(max_iter=_SVM_STEPS, **_width_to_gamma(dict(parameters), lesson))
-    folds = StratifiedKFold(int(np.clip(np.bincount(lesson.targets).min(), 2, 3)))
-    return Scikit.fit(lesson, CalibratedClassifierCV(machine, cv=folds, ensemble=False))
+    machine = SVC(max_iter=_SVM_STEPS, **_width_to_gamma(dict(parameters), data))
+    folds = StratifiedKFold(int(np.clip(np.bincount(data.targets).min(), 2, 3)))
+    return Scikit.fit(data, CalibratedClassifierCV(machine, cv=folds, ensemble=False))
 
 
 def _boosting_cost(per_tree: float, per_cell: float) -> Callable[[Parameters, int, int], float]:
@@ -319,7 +319,7 @@ FAMILIES: dict[str, Family] = {
     "knn": Family(
         _adapted(
             _scikit(None, "sklearn.neighbors.KNeighborsClassifier", algorithm="brute"),
-            lambda p, lesson: p | {"n_neighbors": min(p["n_neighbors"], len(lesson.targets))},
+            lambda p, data: p | {"n_neighbors": min(p["n_neighbors"], len(data.targets))},
         ),
         (CLASSIFICATION,),
         {"n_neighbors": Integer(1, 50, log=True), "weights": Choice(("distance", "uniform"))},

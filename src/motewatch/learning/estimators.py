@@ -33,14 +33,14 @@ class GaussianProcess(_Regressor):
         self.kernel, self.scales, self.outliers, self.random_state = kernel, scales, outliers, random_state
 
     def fit(self, X: Floats, y: Floats, sample_weight: Floats | None = None) -> Self:
-        multiples = np.ones(len(y)) if sample_weight is None else 1 / sample_weight
-        process = self._learn(X, y, multiples)
+        noise_factors = np.ones(len(y)) if sample_weight is None else 1 / sample_weight
+        process = self._learn(X, y, noise_factors)
         if self.outliers == "discount":
             # Each row's error when it is left out. A wrong label also pulls its neighbours off, but by less.
-            misses = np.abs(process.alpha_) / np.linalg.norm(dtrtri(process.L_, lower=1)[0], axis=0)
-            outlying = misses > max(self.OUTLYING * 1.4826 * np.median(misses), 0.7 * misses.max())
+            errors = np.abs(process.alpha_) / np.linalg.norm(dtrtri(process.L_, lower=1)[0], axis=0)
+            outlying = errors > max(self.OUTLYING * 1.4826 * np.median(errors), 0.7 * errors.max())
             if outlying.any():
-                process = self._learn(X, y, np.where(outlying, 1e4, 1) * multiples)
+                process = self._learn(X, y, np.where(outlying, 1e4, 1) * noise_factors)
         # Only the mean is ever asked for, so the large Cholesky factor is not kept.
         self.kernel_, self.rows_, self.weights_ = process.kernel_, X, process.alpha_
         return self
@@ -48,29 +48,31 @@ class GaussianProcess(_Regressor):
     def predict(self, X: Floats) -> Any:
         return self.kernel_(X, self.rows_) @ self.weights_
 
-    def _learn(self, X: Floats, y: Floats, multiples: Floats) -> GaussianProcessRegressor:
+    def _learn(self, X: Floats, y: Floats, noise_factors: Floats) -> GaussianProcessRegressor:
         sample = np.random.default_rng(self.random_state).permutation(len(y))[: self.SAMPLE]
         columns = X.shape[1]
         count = columns if self.scales == "each" and columns <= self.MOST_SCALES else 1
         found = minimize(
-            self.surprise,
+            self.negative_log_likelihood,
             np.log([1, *[2 * columns**0.5] * count, 0.1, 0.01]),
-            (X[sample], y[sample], multiples[sample]),
+            (X[sample], y[sample], noise_factors[sample]),
             jac=True,
             bounds=np.log([(1e-6, 1e3), *[(0.1, 1e3)] * count, (1e-6, 10), (1e-8, 10)]),
             method="L-BFGS-B",
             options={"maxfun": 40, "ftol": 1e-4},  # by then the likelihood is as good as settled
         )
-        return self.process(found.x, multiples).fit(X, y)
+        return self.process(found.x, noise_factors).fit(X, y)
 
-    def process(self, logs: Floats, multiples: Floats) -> GaussianProcessRegressor:
+    def process(self, logs: Floats, noise_factors: Floats) -> GaussianProcessRegressor:
         """From the logarithms of the signal's variance, the scales, the trend's variance and the noise's."""
         signal, *scales, trend, noise = np.exp(logs).tolist()
         shape = RBF(np.array(scales)) if self.kernel == "rbf" else Matern(np.array(scales), nu=2.5)
         kernel = ConstantKernel(signal) * shape + ConstantKernel(trend) * DotProduct(1, "fixed")
-        return GaussianProcessRegressor(kernel, alpha=noise * multiples, optimizer=None)
+        return GaussianProcessRegressor(kernel, alpha=noise * noise_factors, optimizer=None)
 
-    def surprise(self, logs: Floats, X: Floats, y: Floats, multiples: Floats) -> tuple[float, Floats]:
+    def negative_log_likelihood(
+        self, logs: Floats, X: Floats, y: Floats, noise_factors: Floats
+    ) -> tuple[float, Floats]:
         """Minus the log likelihood of `process`, and its gradient, without scikit-learn's matrix for each input."""
         signal, *scales, trend, noise = np.exp(logs)
         scaled = X / scales
@@ -82,19 +84,19 @@ class GaussianProcess(_Regressor):
             decay = signal * np.exp(-distances)
             shape, slope = (1 + distances + 5 / 3 * squares) * decay, 5 / 3 * (1 + distances) * decay
         line = trend * (1 + X @ X.T)
-        factor, failed = dpotrf(shape + line + np.diag(noise * multiples + 1e-10), lower=1)
+        factor, failed = dpotrf(shape + line + np.diag(noise * noise_factors + 1e-10), lower=1)
         if failed:
             return np.inf, np.zeros(len(logs))
         half = dtrtri(factor, lower=1)[0]
         weights = half.T @ (half @ y)
-        blame = (half.T @ half - np.outer(weights, weights)) / 2
-        pull = blame * slope
-        of_scales = 2 * (pull.sum(axis=1) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0))
+        of_covariance = (half.T @ half - np.outer(weights, weights)) / 2
+        of_shape = of_covariance * slope
+        of_scales = 2 * (of_shape.sum(axis=1) @ scaled**2 - (scaled * (of_shape @ scaled)).sum(axis=0))
         gradient = (
-            np.vdot(blame, shape),
+            np.vdot(of_covariance, shape),
             *(of_scales if len(scales) > 1 else [of_scales.sum()]),
-            np.vdot(blame, line),
-            noise * np.diag(blame) @ multiples,
+            np.vdot(of_covariance, line),
+            noise * np.diag(of_covariance) @ noise_factors,
         )
         return (y @ weights + len(y) * np.log(2 * np.pi)) / 2 + np.log(np.diag(factor)).sum(), np.array(gradient)
 
@@ -158,13 +160,13 @@ class ElmanNetwork(_Regressor):
         of_input, of_context, of_bias, of_output = self._layers(gradient)
         gradient[-1] += error.sum()
         of_output += error @ states[-1]
-        blame = np.outer(error, output)
+        delta = np.outer(error, output)
         for step in range(self.STEPS, 0, -1):
-            blame = blame * (1 - states[step] ** 2)
-            of_input += X.T @ blame
-            of_context += states[step - 1].T @ blame
-            of_bias += blame.sum(axis=0)
-            blame = blame @ context.T
+            delta = delta * (1 - states[step] ** 2)
+            of_input += X.T @ delta
+            of_context += states[step - 1].T @ delta
+            of_bias += delta.sum(axis=0)
+            delta = delta @ context.T
         return float(len(y) * error @ error + self.alpha / len(y) * weights @ weights) / 2, gradient
 
     def _layers(self, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -18,7 +18,7 @@ from motewatch.tuning.space import Parameters
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """What a learner is fitted to. Classes are numbered from 0, and each is present."""
 
     inputs: Array
@@ -57,19 +57,19 @@ class CatBoost(Learner):
         self._output = "RawFormulaVal" if not len(native.classes_) else "Probability"
 
     @classmethod
-    def fit(cls, lesson: Lesson, parameters: Parameters) -> Self:
+    def fit(cls, data: TrainingSet, parameters: Parameters) -> Self:
         import catboost
 
         settings = {
-            "loss_function": {0: "RMSE", 2: "Logloss"}.get(lesson.classes, "MultiClass"),
-            "random_seed": lesson.seed,
-            "thread_count": lesson.threads,
+            "loss_function": {0: "RMSE", 2: "Logloss"}.get(data.classes, "MultiClass"),
+            "random_seed": data.seed,
+            "thread_count": data.threads,
             "allow_writing_files": False,
             "logging_level": "Silent",
             # The training loss is of no use here, and costs time at every tree.
             "metric_period": 100_000,
         }
-        pool = catboost.Pool(lesson.inputs, lesson.targets, weight=lesson.weights, thread_count=lesson.threads)
+        pool = catboost.Pool(data.inputs, data.targets, weight=data.weights, thread_count=data.threads)
         return cls(catboost.CatBoost(settings | parameters).fit(pool))
 
     def predict(self, inputs: Array, threads: int) -> Any:
@@ -104,22 +104,22 @@ class LightGBM(Learner):
     library, suffix = "lightgbm", "txt"
 
     @classmethod
-    def fit(cls, lesson: Lesson, parameters: Parameters) -> Self:
+    def fit(cls, data: TrainingSet, parameters: Parameters) -> Self:
         import lightgbm
 
         settings: Parameters = {
-            "objective": {0: "regression", 2: "binary"}.get(lesson.classes, "multiclass"),
-            "num_class": lesson.classes if lesson.classes > 2 else 1,
-            "seed": lesson.seed,
-            "num_threads": lesson.threads,
+            "objective": {0: "regression", 2: "binary"}.get(data.classes, "multiclass"),
+            "num_class": data.classes if data.classes > 2 else 1,
+            "seed": data.seed,
+            "num_threads": data.threads,
             "deterministic": True,
             "force_col_wise": True,
             "min_data_in_bin": 1,
             "verbosity": -1,
         } | parameters
         trees = settings.pop("n_estimators", 100)
-        data = lightgbm.Dataset(lesson.inputs, lesson.targets, weight=lesson.weights)
-        return cls(lightgbm.train(settings, data, trees))
+        matrix = lightgbm.Dataset(data.inputs, data.targets, weight=data.weights)
+        return cls(lightgbm.train(settings, matrix, trees))
 
     def predict(self, inputs: Array, threads: int) -> Any:
         return self.native.predict(inputs, num_threads=threads)
@@ -138,15 +138,15 @@ class XGBoost(Learner):
     library, suffix = "xgboost", "ubj"
 
     @classmethod
-    def fit(cls, lesson: Lesson, parameters: Parameters) -> Self:
+    def fit(cls, data: TrainingSet, parameters: Parameters) -> Self:
         import xgboost
 
-        settings = {"seed": lesson.seed, "nthread": lesson.threads, "verbosity": 0} | parameters
-        if lesson.classes:
-            settings |= {"objective": "multi:softprob", "num_class": lesson.classes}
+        settings = {"seed": data.seed, "nthread": data.threads, "verbosity": 0} | parameters
+        if data.classes:
+            settings |= {"objective": "multi:softprob", "num_class": data.classes}
         trees = settings.pop("n_estimators", 100)
-        data = xgboost.DMatrix(lesson.inputs, lesson.targets, weight=lesson.weights, nthread=lesson.threads)
-        return cls(xgboost.train(settings, data, trees))
+        matrix = xgboost.DMatrix(data.inputs, data.targets, weight=data.weights, nthread=data.threads)
+        return cls(xgboost.train(settings, matrix, trees))
 
     def predict(self, inputs: Array, threads: int) -> Any:
         self.native.set_param({"nthread": threads})
@@ -169,14 +169,12 @@ class Scikit(Learner):
     _CHUNK = 4096  # kernel methods hold a matrix of these rows against all that they learned from
 
     @classmethod
-    def fit(cls, lesson: Lesson, estimator: Any) -> Self:
+    def fit(cls, data: TrainingSet, estimator: Any) -> Self:
         from sklearn.utils.validation import has_fit_parameter
 
-        estimator.set_params(**{name: lesson.seed for name in estimator.get_params() if name.endswith("random_state")})
-        weighted = lesson.weights is not None and has_fit_parameter(estimator, "sample_weight")
-        return cls(
-            estimator.fit(lesson.inputs, lesson.targets, **({"sample_weight": lesson.weights} if weighted else {}))
-        )
+        estimator.set_params(**{name: data.seed for name in estimator.get_params() if name.endswith("random_state")})
+        weighted = data.weights is not None and has_fit_parameter(estimator, "sample_weight")
+        return cls(estimator.fit(data.inputs, data.targets, **({"sample_weight": data.weights} if weighted else {})))
 
     def predict(self, inputs: Array, threads: int) -> Any:
         call = self.native.predict_proba if hasattr(self.native, "classes_") else self.native.predict

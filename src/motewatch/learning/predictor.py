@@ -1,7 +1,7 @@
 """One fitted model, from raw inputs to predictions."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from motewatch.core.arrays import Array, Floats
 from motewatch.core.seeds import generator
 from motewatch.core.workers import one_thread
 from motewatch.learning.catalogue import FAMILIES
-from motewatch.learning.learners import Learner, Lesson, Scikit
+from motewatch.learning.learners import CatBoost, Learner, Scikit, TrainingSet
+from motewatch.learning.plain import require
 from motewatch.learning.samples import Samples
 from motewatch.learning.transforms import InputTransform, TargetTransform
 from motewatch.tuning.space import Parameters
@@ -36,6 +37,18 @@ class Predictor:
         probabilities[:, self.known_classes] = np.column_stack([1 - outputs, outputs]) if outputs.ndim == 1 else outputs
         return probabilities
 
+    def first_trees(self, count: int) -> "Predictor":
+        """A CatBoost model cut short."""
+        native = self.learner.native.copy()
+        native.shrink(count)
+        return replace(self, learner=CatBoost(native))
+
+    def check(self, inputs: int, classes: int) -> None:
+        """Raise ValueError unless it answers so many inputs with so many classes, or with a number if that is 0."""
+        outputs = self.predict(np.ones((2, inputs)))
+        require(outputs.shape == ((2, classes) if classes else (2,)) and not np.isnan(outputs).any())
+        require(self.parameters["model"] in FAMILIES)
+
 
 def fit(samples: Samples, parameters: Parameters, seed: int, threads: int = 1) -> Predictor:
     """Besides the family's own, `parameters` holds "model" and may hold "inputs", "scaling" and "target"."""
@@ -61,15 +74,15 @@ def fit(samples: Samples, parameters: Parameters, seed: int, threads: int = 1) -
         target_transform = TargetTransform.learn(targets, target_kind)
         targets, weights = target_transform.apply(targets), target_transform.weights(targets)
 
-    lesson = Lesson(inputs, targets, weights, len(known), seed, threads)
+    data = TrainingSet(inputs, targets, weights, len(known), seed, threads)
     # Candidates that converge badly are expected; their scores tell.
     with one_thread(), warnings.catch_warnings(action="ignore"):
-        learner = family.fit(lesson, settings) if np.ptp(targets) else _constant(lesson)
+        learner = family.fit(data, settings) if np.ptp(targets) else _constant(data)
     return Predictor(parameters, learner, input_transform, target_transform, samples.classes, tuple(known.tolist()))
 
 
-def _constant(lesson: Lesson) -> Learner:
+def _constant(data: TrainingSet) -> Learner:
     """Most libraries refuse a target that never varies, as a fold's may not."""
     from sklearn.dummy import DummyClassifier, DummyRegressor
 
-    return Scikit.fit(lesson, DummyClassifier() if lesson.classes else DummyRegressor())
+    return Scikit.fit(data, DummyClassifier() if data.classes else DummyRegressor())

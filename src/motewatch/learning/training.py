@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.fingerprint import DataFingerprint
-from motewatch.learning.model import MAIN, Model
+from motewatch.learning.model import Classifier, Model, Regressor, TableModel
 from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split, hold_out, random_folds
 from motewatch.learning.schema import Schema
-from motewatch.learning.scoring import Answers, Metrics, score
+from motewatch.learning.scoring import Answers, Metrics
 from motewatch.learning.selection import (
     AUTO,
     CALIBRATION,
@@ -85,7 +86,7 @@ def train(
     search = tune_on_folds(learn, settings, engine)
     engine.progress(Progress("Testing and refitting", 0, 2))
     trial = _build(learn, schema, search, settings, coverage, engine)
-    metrics, answers = score(trial, test, schema.classes)
+    metrics, answers = trial.score_samples(test, schema.classes)
     engine.progress(Progress("Testing and refitting", 1, 2))
     model = replace(_build(samples, schema, search, settings, coverage, engine), metrics=to_json(metrics))
     return TestedModel(
@@ -113,28 +114,24 @@ def size_notes(settings: SearchSettings, search: Search, task: str, rows: int, t
 
 def _build(
     samples: Samples, schema: Schema, search: Search, settings: SearchSettings, coverage: float, engine: Engine
-) -> Model:
+) -> TableModel:
     seed = task_seed(settings.seed, FIT)
     fitting = engine.executor.submit(fit, samples, search.parameters, seed)
-    interval = neighbourhood = None
-    if not samples.classes:
-        # Fresh folds: those of the search flatter its winner.
-        folds = random_folds(samples, settings.folds, generator(settings.seed, CALIBRATION))
-        folds = folds[:1] if len(samples) > _LARGE else folds
-        validation = CrossValidation(samples, folds, seed, None)
-        outputs = engine.executor.map(partial(validation.predict, search.parameters), range(len(folds)))
-        observed = np.concatenate([samples.targets[held] for _, held in folds])
-        interval = Interval.calibrate(observed, np.concatenate(list(outputs)), coverage)
-        neighbourhood = Neighbourhood.learn(samples.inputs, generator(settings.seed, SAMPLING))
-    return Model(
-        kind="classifier" if samples.classes else "regressor",
-        schema=schema,
-        predictors={MAIN: fitting.result()},
-        ranges=Ranges.learn(samples.inputs),
-        data=DataFingerprint.of(samples.inputs),
-        seed=settings.seed,
-        versions=library_versions(),
-        metrics={},
-        interval=interval,
-        neighbourhood=neighbourhood,
-    )
+    fields: dict[str, Any] = {
+        "schema": schema,
+        "ranges": Ranges.learn(samples.inputs),
+        "data": DataFingerprint.of(samples.inputs),
+        "seed": settings.seed,
+        "versions": library_versions(),
+    }
+    if samples.classes:
+        return Classifier(**fields, predictor=fitting.result())
+    # Fresh folds: those of the search flatter its winner.
+    folds = random_folds(samples, settings.folds, generator(settings.seed, CALIBRATION))
+    folds = folds[:1] if len(samples) > _LARGE else folds
+    validation = CrossValidation(samples, folds, seed, None)
+    outputs = engine.executor.map(partial(validation.predict, search.parameters), range(len(folds)))
+    observed = np.concatenate([samples.targets[held] for _, held in folds])
+    interval = Interval.calibrate(observed, np.concatenate(list(outputs)), coverage)
+    neighbourhood = Neighbourhood.learn(samples.inputs, generator(settings.seed, SAMPLING))
+    return Regressor(**fields, predictor=fitting.result(), interval=interval, neighbourhood=neighbourhood)

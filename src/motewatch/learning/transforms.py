@@ -57,8 +57,8 @@ class TargetTransform:
         if kind == "raw":
             return TargetTransform(kind, non_negative=non_negative)
         offset = 0.0 if targets.min() > 0 else float(targets.mean()) / 20 or 1.0
-        bent = TargetTransform(kind, offset).apply(targets)
-        return TargetTransform(kind, offset, float(bent.mean()), float(bent.std()) or 1.0, non_negative)
+        transformed = TargetTransform(kind, offset).apply(targets)
+        return TargetTransform(kind, offset, float(transformed.mean()), float(transformed.std()) or 1.0, non_negative)
 
     def apply(self, targets: Floats) -> Floats:
         if self.kind.startswith("log"):

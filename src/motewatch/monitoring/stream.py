@@ -15,12 +15,11 @@ import polars as pl
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.workers import job_count
-from motewatch.detection.detector import CONTEXT, ROW, Verdicts, honest_class, judge
+from motewatch.detection.detector import CONTEXT, ROW, Detector, Verdicts, judge
 from motewatch.detection.evidence import Evidence
 from motewatch.detection.leach.features import FEATURES, row_features
 from motewatch.detection.leach.rounds import Ready, Tracker
 from motewatch.detection.leach.telemetry import DATA_R, ENERGY, IS_CH, ROUND, TICKET, TO_BS, read_reports
-from motewatch.learning.model import Model
 from motewatch.monitoring.lines import BadLine, LineParser
 from motewatch.monitoring.sources import Source
 
@@ -57,7 +56,7 @@ class Tally:
 class Watcher:
     def __init__(
         self,
-        model: Model,
+        model: Detector,
         on_alerts: Callable[[Sequence[Alert]], None],
         on_bad_line: Callable[[BadLine], None],
         on_reports: Callable[[pl.DataFrame], None] | None = None,
@@ -66,7 +65,7 @@ class Watcher:
         self._model, self._on_alerts, self._on_bad_line = model, on_alerts, on_bad_line
         self._parser, self._tracker = LineParser(model.schema.names, self._count_bad_line), Tracker()
         models = {name: model.predictors[name] for name in (CONTEXT, ROW) if name in model.predictors}
-        self._evidence = {name: Evidence(predictor, honest_class(model)) for name, predictor in models.items()}
+        self._evidence = {name: Evidence(predictor, model.honest) for name, predictor in models.items()}
         # Who sent each report that is yet to be judged.
         self._names = pl.DataFrame(schema=dict.fromkeys(("id", "node", "network"), pl.String))
         self._tickets = np.empty(0)
@@ -123,7 +122,7 @@ class Watcher:
         threads = self._cores if len(reports) > _WORTH_THREADS else 1
         verdicts = judge(self._model, reports, features, np.arange(len(reports)) < len(features), threads)
         places = np.searchsorted(self._tickets, reports[:, TICKET])
-        flagged = np.flatnonzero(verdicts.labels != honest_class(self._model))
+        flagged = np.flatnonzero(verdicts.labels != self._model.honest)
         flagged = flagged[np.argsort(places[flagged])]
         self.tally.reports += len(reports)
         self.tally.judged_alone += int((~verdicts.in_context).sum())
@@ -171,7 +170,7 @@ class Watcher:
             *(pl.Series(name, reports[:, column]) for name, column in numbers.items()),
             label=pl.Series(self._model.schema.classes).gather(verdicts.labels),
             probability=verdicts.confidence,
-            alert=verdicts.labels != honest_class(self._model),
+            alert=verdicts.labels != self._model.honest,
         )
 
     def _explain(self, reports: Floats, features: Array, rows: Array, labels: Array, in_context: Array) -> list[Any]:

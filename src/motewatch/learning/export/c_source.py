@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.tables import column_key
 from motewatch.learning.learners import CatBoost
-from motewatch.learning.model import MAIN, Model
+from motewatch.learning.model import TableModel
 from motewatch.learning.oblivious import Forest
 
 _INT32, _INT16 = 2**31 - 1, 2**15 - 1
@@ -27,7 +27,7 @@ class CSource:
     flash_bytes: int  # the tables, and an allowance for the code
 
 
-def flash_bytes(model: Model, forest: Forest, trees: int) -> int:
+def flash_bytes(model: TableModel, forest: Forest, trees: int) -> int:
     classes = model.schema.classes
     depth, leaves = int(forest.columns.shape[1]), int(forest.leaves.shape[1])
     leaf_bytes = 2 * (len(classes) - 1) if classes else 4
@@ -39,8 +39,8 @@ def flash_bytes(model: Model, forest: Forest, trees: int) -> int:
     )
 
 
-def c_source(model: Model, forest: Forest) -> CSource:
-    predictor, names = model.predictors[MAIN], model.schema.names
+def c_source(model: TableModel, forest: Forest) -> CSource:
+    predictor, names = model.predictor, model.schema.names
     assert isinstance(predictor.learner, CatBoost)
     largest = np.maximum(np.abs(model.ranges.low), np.abs(model.ranges.high))
     decimals = np.minimum(_MOST_DECIMALS, np.floor(np.log10(_INT32 / 2 / np.maximum(largest, 1e-9)))).astype(int)
@@ -72,7 +72,7 @@ def c_source(model: Model, forest: Forest) -> CSource:
     return CSource(sources, flash_bytes(model, forest, len(forest.columns)))
 
 
-def _classifier(model: Model, forest: Forest) -> dict[str, Any]:
+def _classifier(model: TableModel, forest: Forest) -> dict[str, Any]:
     """Only differences between scores matter, so the first class's are left out."""
     scores = forest.class_scores()
     margins = scores[:, :, 1:] - scores[:, :, :1]
@@ -80,9 +80,9 @@ def _classifier(model: Model, forest: Forest) -> dict[str, Any]:
     return {"leaves": _fixed(np.rint(margins * scale).reshape(len(margins), -1))}
 
 
-def _regressor(model: Model, forest: Forest) -> dict[str, Any]:
+def _regressor(model: TableModel, forest: Forest) -> dict[str, Any]:
     """The leaves hold the target's transform in fixed point; for a logarithm, to base 2."""
-    transform = model.predictors[MAIN].target_transform
+    transform = model.predictor.target_transform
     assert transform is not None
     kind = transform.kind.partition("-")[0]
     leaves = forest.leaves[:, :, 0] * transform.scale

@@ -7,14 +7,14 @@ import numpy as np
 from onnx import ModelProto, TensorProto, checker, helper, load_from_string, numpy_helper
 
 from motewatch.learning.learners import CatBoost
-from motewatch.learning.model import MAIN, Model
+from motewatch.learning.model import TableModel
 
 _OPSET = 17
 
 
-def onnx_bytes(model: Model) -> bytes:
+def onnx_bytes(model: TableModel) -> bytes:
     """`inputs` is float32, rows by columns. Out come `prediction`; or `label` (a number) and `probabilities`."""
-    predictor, classes = model.predictors[MAIN], model.schema.classes
+    predictor, classes = model.predictor, model.schema.classes
     assert isinstance(predictor.learner, CatBoost)
     native = load_from_string(predictor.learner.saved_as("onnx"))
     trees = native.graph.node[0]  # what follows it wraps the probabilities in a list of maps
