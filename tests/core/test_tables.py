@@ -1,6 +1,8 @@
 import gzip
+import json
 import zipfile
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -29,6 +31,14 @@ FORMS = {
     "two files joined": CLEAN.replace("\nc,", "\nId,Area,Sensing Range\nc,").encode(),
     "units row": CLEAN.replace("\nnörd", "\n,m2,m\nnörd").encode(),
     "total row": (CLEAN + "Total,17352.5,48.25\n").encode(),
+    "spaces": 'Id Area "Sensing Range"\nnörd 5000.5 15\nb 12345 16.25\nc 7 17\n'.encode(),
+    "aligned, with a title and decimal commas": (
+        "North fence survey\n\n Id Area  SensingRange\nnörd  5000,5  15\n   b   12345\t16,25\n# checked\n   c  7  17 \n"
+    ).encode(),
+    "spaces, as NumPy saves them": "# Mine\n# Id Area Sensing_Range\nnörd 5000.5 15\nb 12345 16.25\nc 7 17".encode(),
+    "a title above commas and spaces": ("The north fence survey\n" + CLEAN.replace(",", ", ")).encode(),
+    "a title above tabs": ("The north fence\n" + CLEAN.replace(",", "\t").replace("g R", "gR")).encode(),
+    "a column repeated": "Id,Area,Sensing Range,Area\nnörd,5000.5,15,5000.5\nb,12345,16.25,12345\nc,7,17,7\n".encode(),
     "trailing separators": CLEAN.replace("\n", ",\n").encode(),
 }
 
@@ -52,6 +62,66 @@ def test_every_format_round_trips(tmp_path, suffix):
     assert_clean(read_table(tmp_path / f"out{suffix}"))
 
 
+RECORDS = pl.read_csv(CLEAN.encode()).to_dicts()
+FRAME = pd.DataFrame(RECORDS)
+JSON_FORMS = {
+    "an array.json": json.dumps(RECORDS, indent=1),
+    "keyed by id.json": FRAME.set_index("Id").to_json(orient="index"),
+    "columns.json": json.dumps(FRAME.to_dict("list")),
+    **{f"pandas {form}.json": FRAME.to_json(orient=form) for form in ("columns", "split")},
+    "pandas table.json": FRAME.to_json(orient="table", index=False),
+    "in an envelope.json": json.dumps({"result": {"rows": RECORDS}}),
+    "lines.json": FRAME.to_json(orient="records", lines=True),
+    "arrays.jsonl": f"{json.dumps(RECORDS[:2])}\n{json.dumps(RECORDS[2:])}",
+    "nested.jsonl": "\n".join(json.dumps({"payload": record}) for record in RECORDS),
+}
+
+
+@pytest.mark.parametrize("form", JSON_FORMS)
+def test_json_as_programs_write_it(tmp_path, form):
+    (tmp_path / form).write_text(JSON_FORMS[form])
+    assert_clean(read_table(tmp_path / form))
+
+
+def test_an_envelope_adds_columns_and_takes_none_of_the_records(tmp_path):
+    record = {"id": 7, "x": 1, "y": 2, "z": 3}
+    lines = [{"id": "m1", "heard": [{"by": "a"}, {"by": "b"}], "payload": record}, {"id": "m2", "all": [record] * 2}]
+    (tmp_path / "a.jsonl").write_text("\n\n".join(map(json.dumps, lines)))
+    table = read_table(tmp_path / "a.jsonl")
+    assert table.frame["id", "envelope.id"].rows() == [(7, "m1"), (7, "m2"), (7, "m2")]
+    assert table.rows.tolist() == [1, 3, 3]
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    frame = pl.DataFrame({"x": range(12), "site": ["north"] * 6 + ["south"] * 6})
+    (tmp_path / "parts").mkdir()
+    for number in range(12):
+        frame[number].write_parquet(tmp_path / "parts" / f"part.{number}.parquet")
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    frame.write_parquet(tmp_path / "by site", partition_by="site")
+    assert read_table(tmp_path / "parts").frame.equals(frame)
+    assert read_table(tmp_path / "by site").frame.equals(frame)
+    frame.write_csv(tmp_path / "parts" / "more.csv")
+    with pytest.raises(MotewatchError, match=r"holds more\.csv"):
+        read_table(tmp_path / "parts")
+
+
+@pytest.mark.parametrize("cell", ["Infinity", "-inf", "Inf", "1e999", "∞", "#DIV/0!"])
+def test_an_infinite_rate_is_a_missing_value(tmp_path, cell):
+    (tmp_path / "a.csv").write_text(f"x,rate\n1,{cell}\n2,5\n")
+    assert np.array_equal(read_table(tmp_path / "a.csv").numbers("rate", allow_missing=True), [np.nan, 5], True)
+
+
+def test_a_workbook_loses_no_digit_and_no_text(tmp_path):
+    frame = pl.DataFrame({"x": [1.2e-10, 0.123456789012345, -3e-300, 4e20], "id": [2**60 + 1, 2, 3, 4]})
+    write_table(frame, tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx")
+    assert (table.numbers("x").tolist(), table.text("id")[0]) == (frame["x"].to_list(), str(2**60 + 1))
+    with pytest.raises(MotewatchError, match="Row 3 of 'note' has more than"):
+        write_table(pl.DataFrame({"note": ["a", "b" * 40_000]}), tmp_path / "b.xlsx")
+    assert not (tmp_path / "b.xlsx").exists()
+
+
 def test_a_zip_and_tables_in_memory(tmp_path):
     with zipfile.ZipFile(tmp_path / "table.zip", "w") as archive:
         archive.writestr("folder/table.csv", CLEAN)
@@ -66,7 +136,16 @@ def test_a_zip_and_tables_in_memory(tmp_path):
         ("a.csv", b"", "is empty"),
         ("a.csv", b"x,y\n", "no rows"),
         ("a.csv", b"1,2\n3,4\n", "row 1: the data has no header"),
-        ("a.csv", b"x,x\n1,2\n", "2 columns are called 'x'"),
+        ("a.csv", b"x,x\n1,2\n", "row 2: two columns are called 'x', and they differ"),
+        ("a.txt", b"x y z\n1 2 3\n4 5\n6 7 8\n", "row 3: spaces separate the cells, but this row has 2"),
+        ("a.txt", b"x y far z\n1 2 3\n4 5 6\n6 7 8\n", "row 1: spaces separate the cells, but this row has 4"),
+        ("a.csv", b"x,y\n1,2\n3,Infinity\n", "row 3: 'Infinity' in 'y' is not a number"),
+        ("a.json", b'[{"x": 1, "y": 2},\n{"x": }]', "row 2: the text is not valid JSON"),
+        ("a.json", b'{"a": {"x": 1, "y": 2}, "a": {"x": 3, "y": 4}}', "the key 'a' twice"),
+        ("a.json", b'{"old": [{"x": 1, "y": 2}], "new": [{"x": 3, "y": 4}]}', "several lists of records .old, new"),
+        ("a.json", b"[1, 2]", "not a table of records"),
+        ("a.pcap", bytes.fromhex("d4c3b2a102000400") + bytes(40), "capture file"),
+        ("a.rar", b"Rar!\x1a\x07\x01\x00" + bytes(40), "RAR"),
         ("a.csv", b"x,y\n1,2\n\n3,4\n5,oops\n", "row 5: 'oops' in 'y' is not a number"),
         ("a.csv", b"x,y\n1,2\n3\n4,5\n", "row 3: 'y' is empty"),
         ("a.csv", b"x,y\n1,2\n3,4,5\n6,7\n", "row 3: cell 3 has no header"),

@@ -163,8 +163,10 @@ def test_a_read_only_folder(name, folder):
 
 
 def test_a_cache_on_a_full_disk(folder):
-    process = start("sweep -o out.csv --trials 2", folder, most_bytes=9000)
-    assert "--no-cache" in complaint(process)
+    process = start("sweep -o out.csv --trials 2 --cache mine.sqlite", folder, most_bytes=13_000)
+    assert "Name another --cache" in complaint(process)
+    process = start("sweep -o out.csv --trials 2", folder, most_bytes=13_000)
+    assert (complaint(process), process.returncode) == ("", 0)
 
 
 def test_nowhere_to_keep_compiled_code(folder, tmp_path_factory):

@@ -5,6 +5,7 @@ import logging
 import os
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -46,13 +47,24 @@ def read_text(path: Path) -> str:
     """The file's text, in any of the encodings that spreadsheets write."""
     from bs4.dammit import UnicodeDammit
 
-    decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"])
+    content = read_bytes(path)
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup
     if text is None or "\0" in text or (text and decoded.contains_replacement_characters):
-        raise MotewatchError(
-            f"{path} is not plain text. Save it as UTF-8, or give it the file ending of its real format."
-        )
+        raise MotewatchError(f"{path} is not plain text. {_advice(content)}")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _advice(content: bytes) -> str:
+    import puremagic
+
+    with suppress(puremagic.PureError):
+        for guess in puremagic.magic_string(content)[:1]:
+            return (
+                f"It looks like another kind of file ({guess.name}). If that is a form that Motewatch reads, give the "
+                "file its usual ending; if not, unpack it or export a table from it."
+            )
+    return "Save it as UTF-8, or give it the file ending of its real format."
 
 
 def check_unpacked(source: object, size: int) -> None:

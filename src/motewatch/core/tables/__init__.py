@@ -1,6 +1,7 @@
 """The one reader and writer of tables."""
 
 from motewatch.core.tables._dialect import plain_numbers, sniff_separator
+from motewatch.core.tables._json import flat_records
 from motewatch.core.tables._names import column_key
 from motewatch.core.tables._read import MAX_ROWS, TableLike, read_table
 from motewatch.core.tables._table import Table
@@ -12,6 +13,7 @@ __all__ = [
     "TableLike",
     "check_table_output",
     "column_key",
+    "flat_records",
     "plain_numbers",
     "read_table",
     "sniff_separator",

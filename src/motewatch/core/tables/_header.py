@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,'\s]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORE
 def find_header(source: str, rows: Sequence[Row]) -> tuple[list[str], int, int]:
     """The column names, the index of the header's first row, and the index of the row after its last."""
     filled = [sum(cell is not None for cell in row) for row in rows]
-    numbers = [sum(_is_number(cell) for cell in row) for row in rows]
+    numbers = [sum(is_number(cell) for cell in row) for row in rows]
     widths = Counter(count for count, numeric in zip(filled, numbers, strict=True) if numeric)
     widths = widths or Counter(count for count in filled if count)
     if not widths:
@@ -44,13 +44,10 @@ def find_header(source: str, rows: Sequence[Row]) -> tuple[list[str], int, int]:
         re.sub(r"^'(?=[=+\-@])|^Unnamed: 0$" if at == 0 else r"^'(?=[=+\-@])", "", name)
         for at, name in enumerate(names)
     ]
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise MotewatchError(f"{source}, row {start + 1}: {count} columns are called {name!r}. Rename them.")
     return names, start, end
 
 
-def _is_number(cell: str | None) -> bool:
+def is_number(cell: str | None) -> bool:
     return cell is not None and _NUMBER.fullmatch(cell) is not None
 
 

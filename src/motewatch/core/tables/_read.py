@@ -3,7 +3,10 @@
 import io
 import json
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +15,9 @@ import polars as pl
 
 from motewatch.core.errors import MotewatchError, describe
 from motewatch.core.files import read_bytes, read_text
-from motewatch.core.tables._dialect import plain_numbers, sniff_separator
+from motewatch.core.tables._dialect import is_spaced, plain_numbers, sniff_separator, spaces_to_tabs
 from motewatch.core.tables._header import SAMPLE_ROWS, find_header
+from motewatch.core.tables._json import document_records, flat_records
 from motewatch.core.tables._table import Table
 from motewatch.core.tables._workbook import workbook_cells
 
@@ -32,15 +36,15 @@ def table_format(path: Path) -> str:
 
 
 def read_table(source: TableLike, *, allow_empty: bool = False, name: str = "the table") -> Table:
-    """Read CSV, TSV, gzip, zip, Parquet, xlsx or JSON Lines, or take a table in memory, called `name`."""
+    """Read a file by its ending, or a folder of Parquet parts, or take a table in memory, called `name`."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        reader = _READERS.get(table_format(path), _read_delimited)
+        reader = _read_parquet_parts if path.is_dir() else _READERS.get(table_format(path), _read_delimited)
         try:
             table = reader(path)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, OverflowError) as error:
             raise MotewatchError(f"Cannot read {path} as a table: {describe(error)}.") from error
     else:
         try:
@@ -84,33 +88,58 @@ def _from_frame(source: str, frame: pl.DataFrame) -> Table:
 
 
 def _read_parquet(path: Path) -> Table:
-    scan = pl.scan_parquet(io.BytesIO(read_bytes(path)))
+    return _from_scan(path, pl.scan_parquet(io.BytesIO(read_bytes(path))))
+
+
+def _read_parquet_parts(folder: Path) -> Table:
+    """As Spark, Dask and Polars write them, with hidden marks beside the parts and columns in the folders' names."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    parts = [path for path in files if not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)]
+    other = next((path.name for path in parts if path.suffix.lower() != ".parquet"), None)
+    if other or not parts:
+        raise MotewatchError(
+            f"{folder} is a folder, and holds {other or 'nothing'}. Name a file, or a folder of Parquet parts."
+        )
+    parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # part 10 follows part 9
+    is_partitioned = "=" in str(parts[0].parent.relative_to(folder))
+    return _from_scan(folder, pl.scan_parquet(parts, hive_partitioning=is_partitioned, glob=False))
+
+
+def _from_scan(path: Path, scan: pl.LazyFrame) -> Table:
     _check_size(str(path), scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
     return _from_frame(str(path), scan.collect())
+
+
+def _read_json(path: Path) -> Table:
+    text = read_text(path)
+    try:
+        records = document_records(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" or not text.strip():
+            return _read_json_lines(path)
+        raise MotewatchError(f"{path}, row {error.lineno}: the text is not valid JSON ({error.msg}).") from None
+    except (ValueError, RecursionError) as error:
+        raise MotewatchError(f"{path} is not a table of records: {describe(error)}.") from None
+    return _from_frame(str(path), _in_memory(records))
 
 
 def _read_json_lines(path: Path) -> Table:
     text = read_text(path)
     _check_size(str(path), text.count("\n"), 0)
-    lines = text.split("\n")
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-    if not numbers:
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    if not lines:
         raise MotewatchError(f"{path} is empty.")
-    try:
-        frame = pl.read_ndjson("\n".join(lines[number - 1] for number in numbers).encode(), infer_schema_length=None)
-    except pl.exceptions.PolarsError:
-        for number in numbers:
-            if not _is_json_object(lines[number - 1]):
-                raise MotewatchError(f"{path}, row {number}: the line is not one valid JSON object.") from None
-        raise
-    return Table(str(path), _from_frame(str(path), frame).frame, np.array(numbers))
-
-
-def _is_json_object(line: str) -> bool:
-    try:
-        return isinstance(json.loads(line, parse_constant=int), dict)
-    except (ValueError, RecursionError):
-        return False
+    with suppress(pl.exceptions.PolarsError, MotewatchError):  # one flat record a line is read many times faster
+        frame = pl.read_ndjson("\n".join(lines.values()).encode(), infer_schema_length=None)
+        return Table(str(path), _from_frame(str(path), frame).frame, np.array(list(lines)))
+    records, rows = [], []
+    for number, line in lines.items():
+        try:
+            records += flat_records(json.loads(line))
+        except (ValueError, RecursionError):
+            raise MotewatchError(f"{path}, row {number}: the line is not one valid JSON object.") from None
+        rows += [number] * (len(records) - len(rows))
+    return Table(str(path), _in_memory(records), np.array(rows))
 
 
 def _read_workbook(path: Path) -> Table:
@@ -121,7 +150,10 @@ def _read_delimited(path: Path) -> Table:
     text = read_text(path)
     if not text or text.isspace():
         raise MotewatchError(f"{path} is empty.")
-    separator, width = sniff_separator(text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
+    if is_spaced(_first_lines(text)):
+        _check_size(str(path), text.count("\n") - 1, 0)
+        text = spaces_to_tabs(str(path), text)
+    separator, width = sniff_separator(_first_lines(text))
     _check_size(str(path), text.count("\n") - 1, width)
     cells = pl.read_csv(
         text.encode(),
@@ -134,6 +166,10 @@ def _read_delimited(path: Path) -> Table:
         extra_columns="ignore",
     )
     return _from_cells(str(path), cells, separator)
+
+
+def _first_lines(text: str) -> list[str]:
+    return [line[0] for line in islice(re.finditer(r"(?m)^.*$", text), SAMPLE_ROWS)]
 
 
 def _from_cells(source: str, cells: pl.DataFrame, separator: str = "") -> Table:
@@ -152,14 +188,18 @@ def _from_cells(source: str, cells: pl.DataFrame, separator: str = "") -> Table:
         keep[last] = (cells.item(last, 0) or "").lower().rstrip(":") not in ("total", "totals", "grand total", "sum")
     table = Table(source, cells.filter(keep), np.flatnonzero(keep) + 1)
 
-    named = {column: name for column, name in zip(cells.columns, names, strict=True) if name}
-    for position, column in enumerate(cells.columns):
-        # A first column with no name is a data frame's index.
-        if column not in named and position > 0:
+    named: dict[str, str] = {}
+    for position, (column, name) in enumerate(zip(cells.columns, names, strict=True)):
+        if name in named:
+            cause = f"two columns are called {name!r}, and they differ here. Rename one"
+            table.refuse_rows(table.frame[column].ne_missing(table.frame[named[name]]).to_numpy(), cause)
+        elif name:
+            named[name] = column
+        elif position > 0:  # a first column with no name is a data frame's index
             cause = f"cell {position + 1} has no header. Check for a stray separator, or name the column"
             table.refuse_rows(table.frame[column].is_not_null().to_numpy(), cause)
     # The writer guards text that a spreadsheet would run, with a quote mark.
-    frame = table.frame.select(_unguarded(table.frame[column]).alias(name) for column, name in named.items())
+    frame = table.frame.select(_unguarded(table.frame[column]).alias(name) for name, column in named.items())
     return plain_numbers(Table(source, frame, table.rows), separator)
 
 
@@ -169,6 +209,7 @@ def _unguarded(cells: pl.Series) -> pl.Series:
 
 _READERS = {
     ".parquet": _read_parquet,
+    ".json": _read_json,
     ".jsonl": _read_json_lines,
     ".ndjson": _read_json_lines,
     ".xlsx": _read_workbook,

@@ -13,7 +13,7 @@ from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError
 from motewatch.core.tables._names import column_key, units_clash
 
-MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "#div/0!", "∞", "-∞")
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
@@ -86,7 +86,16 @@ class Table:
         return np.column_stack([self.numbers(column, allow_missing=allow_missing) for column in columns])
 
     def parse(self, column: str) -> tuple[Floats, Flags]:
-        """The numbers, with NaN for any other cell, and which cells are empty or marked as missing."""
+        """The numbers, with NaN for any other cell, and which cells are empty, infinite or marked as missing."""
+        values, missing = self._parse(column)
+        infinite = np.isinf(values)
+        return (np.where(infinite, np.nan, values), missing | infinite) if infinite.any() else (values, missing)
+
+    def infinite(self, column: str) -> Flags:
+        """Which cells are infinite, as is a rate over no time."""
+        return np.isinf(self._parse(column)[0])
+
+    def _parse(self, column: str) -> tuple[Floats, Flags]:
         cells = self.frame.get_column(column)
         kind = cells.dtype
         if kind.is_numeric() or kind == pl.Boolean:

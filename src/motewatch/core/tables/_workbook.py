@@ -33,7 +33,14 @@ def workbook_cells(path: Path) -> pl.DataFrame:
     if len(filled) != 1:
         names = "".join(f", {sheet.name!r}" for sheet in filled)
         raise MotewatchError(f"{path} has {len(filled)} sheets with a table{names}. Save the one to read by itself.")
-    return filled[0].to_polars()
+    numbers = book.load_sheet(filled[0].name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    return pl.DataFrame(list(map(_unrounded, filled[0].to_polars(), numbers)))
+
+
+def _unrounded(cells: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, the reader gives numbers to nine decimals."""
+    is_rounded = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(is_rounded, cells) if is_rounded.any() else cells
 
 
 def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:

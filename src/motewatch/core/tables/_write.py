@@ -13,7 +13,8 @@ from motewatch.core.files import PathLike
 from motewatch.core.outputs import check_output, write_file
 from motewatch.core.tables._read import table_format
 
-_WORKBOOK_ROWS = 1_048_575
+_WORKBOOK_ROWS, _WORKBOOK_CHARACTERS = 1_048_575, 32_767
+_WORKBOOK_WHOLE = 10**15  # a spreadsheet keeps fifteen digits
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -47,7 +48,11 @@ def _guarded(cells: pl.Series) -> pl.Series:
 
 def _typed(cells: pl.Series) -> pl.Series:
     """Text columns of numbers become numbers, unless that would lose digits, as in the id 007."""
-    if cells.dtype != pl.String or cells.null_count() == len(cells) or cells.str.contains(r"^\+|^0\d|^\d{16}").any():
+    if (
+        cells.dtype != pl.String
+        or cells.null_count() == len(cells)
+        or cells.str.contains(r"^\+|^-?0\d|^-?\d{16}").any()
+    ):
         return cells
     for kind in (pl.Int64, pl.Float64):
         numbers = cells.cast(kind, strict=False)
@@ -69,10 +74,13 @@ def _write_workbook(frame: pl.DataFrame, stream: IO[bytes]) -> None:
         sheet = book.add_worksheet()
         for row, cells in enumerate([frame.columns, *_mapped(frame, _typed).iter_rows()]):
             for column, cell in enumerate(cells):
-                if isinstance(cell, int | float):
+                if isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < _WORKBOOK_WHOLE):
                     sheet.write(row, column, cell)
-                elif cell is not None:
-                    sheet.write_string(row, column, str(cell))
+                elif cell is not None and sheet.write_string(row, column, str(cell)):
+                    raise MotewatchError(
+                        f"Row {row + 1:,} of {frame.columns[column][:80]!r} has more than the {_WORKBOOK_CHARACTERS:,} "
+                        "characters that a workbook's cell holds. Write .csv or .parquet."
+                    )
 
 
 _WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], None]] = {
