@@ -24,7 +24,7 @@ from motewatch.api.training import read_job
 from motewatch.core.progress import silent
 from motewatch.core.tables import read_table, write_table
 from motewatch.detection.detector import ROW
-from motewatch.detection.leach.telemetry import MEASUREMENTS
+from motewatch.detection.leach.columns import MEASUREMENTS
 from motewatch.learning.jobs import JobOptions, engine_for
 from motewatch.learning.metrics import class_rates, macro
 from motewatch.learning.samples import assign_folds, folds_from
@@ -40,21 +40,20 @@ def _job():
 
 
 def _trial(seed, split_of):
-    """The default search and fit on one split, without the refit: the trainer, its model, and the test rows."""
+    """The default search and fit on one split, without the refit: its steps, the model, and the split."""
     with engine_for(_job().cells, None, None, False, silent) as engine:
-        trainer = _job().trainer(SearchSettings("catboost", Lyrebird(), seed=seed), JobOptions(0.2), engine)
-        (learn, test), way = split_of(trainer)
-        return trainer, trainer.fit(learn, *trainer.tune(learn, way), portable=way == "random"), learn, test
+        steps = _job().training(SearchSettings("catboost", Lyrebird(), seed=seed), JobOptions(0.2), engine)
+        (learn, test), way = split_of(steps)
+        return steps, steps.fit(learn, *steps.tune(learn, way), test if way == "random" else None), learn, test
 
 
 def random_rows(folder):
-    """The paper's random 80/20 split, over five seeds; and the C model that each would export."""
+    """A random 80/20 split with equal reports on one side, over five seeds; and the C model that each would export."""
     results, exported = [], []
     for seed in SEEDS:
-        trainer, model, _, test = _trial(seed, lambda trainer: trainer.test_split(0.2, "random"))
-        results.append(trainer.score(model, test)[0])
-        scored = replace(model, portable_scores=trainer.portable_scores(model, test))
-        exported.append(motewatch.export(scored, folder).metrics["macro_f1"])
+        steps, model, _, test = _trial(seed, lambda steps: steps.test_split(0.2, "random"))
+        results.append(steps.score(model, test)[0])
+        exported.append(motewatch.export(model, folder).metrics["macro_f1"])
     yield Figure("error", 100 * mean(each.error for each in results), "%", at_most=0.17)
     yield Figure("macro-F1", mean(each.macro_f1 for each in results), at_least=0.99)
     yield Figure("false alarms among honest heads", 100 * mean(each.false_alarms for each in results), "%")
@@ -65,23 +64,23 @@ def whole_runs(folder):
     """Five folds of whole runs, one seed each, pooled; and the held-out runs again, shuffled or with reports lost."""
     table = read_table(WSN_DS)
 
-    def fold(number, trainer):
-        runs, kinds = trainer.data.runs_of(np.arange(len(table)))
+    def fold(number, steps):
+        runs, kinds = steps.data.runs_of(np.arange(len(table)))
         return folds_from(assign_folds(kinds, 5, np.random.default_rng(0))[runs])[number], "runs"
 
     confusion, peer_errors, spoiled, noisy = 0, 0, {}, 0
     for seed in SEEDS:
-        trainer, model, learn, test = _trial(seed, partial(fold, seed))
-        confusion += np.array(trainer.score(model, test)[0].confusion)
-        rows, labels = trainer.data.reports[:, : len(MEASUREMENTS)], trainer.data.labels
+        steps, model, learn, test = _trial(seed, partial(fold, seed))
+        confusion += np.array(steps.score(model, test)[0].confusion)
+        rows, labels = steps.data.reports[:, : len(MEASUREMENTS)], steps.data.labels
         peers = (lightgbm.LGBMClassifier(n_estimators=150, reg_lambda=penalty, verbose=-1) for penalty in (0, 10))
         peer_errors += min(
             (peer.fit(rows[learn], labels[learn]).predict(rows[test]) != labels[test]).sum() for peer in peers
         )
         # Labels that contradict the row: a "normal" head that floods, and an attacker that is not a head.
-        noisy += np.where(labels[test] == trainer.data.honest, rows[test, 2] > 2, rows[test, 0] == 0).sum()
+        noisy += np.where(labels[test] == steps.data.honest, rows[test, 2] > 2, rows[test, 0] == 0).sum()
         random = np.random.default_rng(seed)
-        row_only = replace(model, predictors={ROW: model.predictors[ROW]})
+        row_only = replace(model, judges={ROW: model.judges[ROW]})
         kept = {
             "shuffled 20%": random.permutation(test)[: len(test) // 5],
             "10% lost": test[random.random(len(test)) > 0.1],
@@ -119,9 +118,9 @@ def training(folder):
     yield Figure("held-out accuracy, seed 0", 100 * metrics["accuracy"], "%", at_least=99.5)
     yield Figure("predict, the whole file", run("predict", path, WSN_DS, "-o", folder / "out.csv").seconds, "s")
 
-    trainer = _job().trainer(SearchSettings("catboost", Lyrebird()), JobOptions(0.2), None)
-    (learn, test), _ = trainer.test_split(0.2, None)
-    rows, labels = trainer.data.reports[:, : len(MEASUREMENTS)], trainer.data.labels
+    steps = _job().training(SearchSettings("catboost", Lyrebird()), JobOptions(0.2), None)
+    (learn, test), _ = steps.test_split(0.2, None)
+    rows, labels = steps.data.reports[:, : len(MEASUREMENTS)], steps.data.labels
     peer = AutoML()
     with chdir(folder):  # FLAML leaves folders behind
         peer.fit(rows[learn], labels[learn], task="classification", time_budget=trained.seconds, verbose=0, seed=0)

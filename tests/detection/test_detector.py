@@ -10,9 +10,8 @@ import motewatch
 from motewatch import Choice, MotewatchError
 from motewatch.api.training import read_job
 from motewatch.core.tables import read_table
-from motewatch.detection.leach.features import FEATURES
-from motewatch.detection.leach.rounds import file_context
-from motewatch.detection.leach.telemetry import MEASUREMENTS, read_reports
+from motewatch.detection.leach.profile import Leach
+from motewatch.detection.rounds import file_context
 from motewatch.learning.jobs import JobOptions
 from motewatch.learning.selection import SearchSettings
 
@@ -26,7 +25,7 @@ QUICK = {
 
 
 def context_of(table):
-    return file_context(read_reports(read_table(table), MEASUREMENTS).values)
+    return file_context(Leach(), Leach().read(read_table(table)).values)
 
 
 def same(first, second):
@@ -76,7 +75,9 @@ def test_features_match_a_plain_calculation(telemetry):
     }
     features = context_of(telemetry).features[1000:2000]
     for name, values in run.select(**expected).cast(float).to_dict().items():
-        assert features[:, FEATURES.index(name)] == pytest.approx(values.to_numpy(), nan_ok=True, rel=1e-5), name
+        assert features[:, Leach().features.names.index(name)] == pytest.approx(
+            values.to_numpy(), nan_ok=True, rel=1e-5
+        ), name
 
 
 def test_features_ignore_later_rounds_labels_ids_and_time(telemetry):
@@ -115,7 +116,7 @@ def test_a_detector_finds_attacks_in_unseen_networks(detector, telemetry):
     labelled = motewatch.predict(detector.output, telemetry).table
     honest_heads = labelled.filter(c("Is_CH") == 1, c(LABEL) == "Normal")
     assert metrics.false_alarms == (honest_heads["prediction"] != "Normal").mean()
-    assert metrics.flag_every_head.error == len(honest_heads) / len(labelled)
+    assert metrics.baseline.error == len(honest_heads) / len(labelled)
     assert metrics.by_round_size["100-999"].rows == 6000
 
 
@@ -136,7 +137,7 @@ def test_a_large_network_with_plain_columns(detector):
     ],
 )
 def test_without_rounds_the_row_only_model_judges(detector, telemetry, spoil):
-    row_only = replace(detector.model, predictors={"row": detector.model.predictors["row"]})
+    row_only = replace(detector.model, judges={"row": detector.model.judges["row"]})
     ours, alone = (motewatch.predict(model, spoil(telemetry)).table for model in (detector.model, row_only))
     assert (ours["judged_by"] == "row").mean() > 0.99
     assert ours["prediction"].equals(alone["prediction"])
@@ -153,7 +154,7 @@ def test_train_says_what_it_held_out(telemetry):
     one_run = motewatch.traffic(runs=1, rounds=25, attackers=0.3).table
     assert motewatch.train(one_run, **QUICK).held_out == "the last rounds"
     shuffled = motewatch.train(one_run.sample(fraction=1, shuffle=True, seed=0), **QUICK)
-    assert (shuffled.held_out, set(shuffled.model.predictors)) == ("random rows", {"row", "portable"})
+    assert (shuffled.held_out, set(shuffled.model.judges)) == ("random rows", {"row"})
     assert motewatch.predict(shuffled.model, telemetry).judged_alone == len(telemetry)
     with pytest.raises(MotewatchError, match="too few runs"):
         motewatch.train(one_run, split="runs", **QUICK)
@@ -161,16 +162,17 @@ def test_train_says_what_it_held_out(telemetry):
 
 def test_held_out_runs_change_no_tuning_decision():
     table = motewatch.traffic(runs=18, rounds=5, nodes=40).table
-    trainer = read_job(read_table(table), None, None, ()).trainer(
+    training = read_job(read_table(table), None, None, ()).training(
         SearchSettings("catboost", None), JobOptions(0.2), None
     )
-    held = pl.int_range(len(table)).is_in(trainer.test_split(0.2, None)[0][1])
+    held = pl.int_range(len(table)).is_in(training.test_split(0.2, None)[0][1])
     spoiled = table.with_columns(
         pl.when(held).then(7).otherwise(name).alias(name) for name in ("DATA_R", "SCH_S", "Rank")
     )
     first, second = (motewatch.train(each, max_false_alarms=0.05, **QUICK) for each in (table, spoiled))
     assert first.search.trials == second.search.trials
-    assert first.model.thresholds == second.model.thresholds
+    for name, judge in first.model.judges.items():
+        assert judge.threshold == second.model.judges[name].threshold > 0
     assert first.metrics != second.metrics
 
 

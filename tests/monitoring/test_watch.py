@@ -15,13 +15,13 @@ import pytest
 import motewatch
 from motewatch import MotewatchError
 from motewatch.core.tables import read_table
+from motewatch.detection import rounds
 from motewatch.detection.evidence import _credit
-from motewatch.detection.leach import rounds
-from motewatch.detection.leach.features import FEATURES
-from motewatch.detection.leach.telemetry import MEASUREMENTS, NETWORK, read_reports
+from motewatch.detection.leach.profile import Leach
+from motewatch.detection.profile import NETWORK
 from motewatch.learning.oblivious import Forest
 from motewatch.monitoring.lines import LineParser
-from motewatch.monitoring.stream import Watcher
+from motewatch.monitoring.stream import Listeners, Watcher
 
 
 def expected_alerts(detector, table):
@@ -67,7 +67,7 @@ def test_the_size_of_the_batches_changes_nothing_even_in_disorder(detector, tele
     rows = np.arange(3000)
     table = telemetry[np.argsort(rows + np.where(rng.random(3000) < 0.03, rng.uniform(0, 400, 3000), 0))]
     lines, alerts = table.write_csv().encode().splitlines(True), []
-    watcher = Watcher(detector.model, alerts.extend, pytest.fail)
+    watcher = Watcher(detector.model, Listeners(alerts.extend, pytest.fail))
     while lines:
         size = rng.choice([1, 3, 170])
         watcher.feed(b"".join(lines[:size]), 0)
@@ -96,10 +96,10 @@ def test_json_is_read_alike_whatever_came_before(telemetry, change):
     results = []
     for first in (before, "\n"):
         bad = []
-        parser = LineParser(MEASUREMENTS, bad.append)
+        parser = LineParser(Leach(), bad.append)
         parser.parse(first.encode())
         (table,) = parser.parse(later.encode())
-        reports = read_reports(table, MEASUREMENTS)
+        reports = Leach().read(table)
         results.append((table.rows, reports.values, reports.names.rows(), bad))
     np.testing.assert_equal(*results)
 
@@ -123,8 +123,8 @@ def test_bad_lines_are_named_and_skipped(detector, telemetry):
 
 
 def test_evidence_adds_up_to_the_models_own_score(detector, telemetry):
-    learner = detector.model.predictors["context"].learner
-    features = rounds.file_context(read_reports(read_table(telemetry), MEASUREMENTS).values).features[:500]
+    learner = detector.model.judges["context"].predictor.learner
+    features = rounds.file_context(Leach(), Leach().read(read_table(telemetry)).values).features[:500]
     forest, scores = Forest.of(learner), learner.native.predict(features, "RawFormulaVal")
     gains = forest.steps(forest.leaves - forest.leaves[:, :, :1])[0]
     credit = _credit(features, np.full(500, 2), forest.columns, forest.borders, gains)
@@ -138,16 +138,16 @@ def test_another_family_explains_its_alerts_too(telemetry):
         telemetry, model="decision-tree", space={"max_depth": motewatch.Choice([3])}, budget=1, jobs=1
     ).model
     floods = [alert for alert in watched(model, telemetry.write_csv())[0] if alert["attack"] == "Flooding"]
-    used = np.array(FEATURES)[model.predictors["context"].learner.native.feature_importances_ > 0]
+    used = np.array(Leach().features.names)[model.judges["context"].predictor.learner.native.feature_importances_ > 0]
     assert len(used) < 8
     assert np.mean([next(iter(alert["evidence"])) in used for alert in floods]) > 0.9
 
 
 def test_endless_new_networks_are_forgotten_but_judged(telemetry, monkeypatch):
     monkeypatch.setattr(rounds, "MAX_NETWORKS", 7)
-    reports = read_reports(read_table(telemetry), MEASUREMENTS).values
+    reports = Leach().read(read_table(telemetry)).values
     reports[:, NETWORK] = np.arange(6000) // 100
-    ready = rounds.Tracker().add(reports)
+    ready = rounds.Tracker(Leach()).add(reports)
     assert sum(map(len, ready.in_rounds + ready.alone)) == 6000 - 700
 
 
@@ -256,7 +256,7 @@ def test_mangled_lines_are_never_fatal(detector, telemetry):
         b"9" * 30,
         b"\\ud800",
     ]
-    watcher = Watcher(detector.model, lambda alerts: [alert.as_json() for alert in alerts], lambda bad: None)
+    watcher = Watcher(detector.model, Listeners(lambda alerts: [alert.as_json() for alert in alerts]))
     watcher.feed(header + b"\n" + records[0] + b"\n", 0)
     for _ in range(400):
         batch = []

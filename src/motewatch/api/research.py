@@ -94,26 +94,16 @@ def _insight(model: Model, table: Table, truth: Floats | None, seed: int) -> tup
         insight = explanation.explain(model.predictor, inputs, truth, model.schema.names, model.unsupported, random)
         return insight, f"P(not {classes[0]})" if classes else model.schema.target
 
-    from motewatch.detection.detector import CONTEXT, ROW, Detector
-    from motewatch.detection.leach.features import FEATURES, ROW_FEATURES, row_features
-    from motewatch.detection.leach.rounds import file_context
-    from motewatch.detection.leach.telemetry import read_reports
+    from motewatch.detection.detector import Detector
 
     def unsupported(points: Floats) -> Flags:
         return np.zeros(len(points), bool)
 
     assert isinstance(model, Detector)
-    reports = read_reports(table, model.schema.names).values
-    found = file_context(reports)
-    in_context = CONTEXT in model.predictors and found.rebuilt.mean() >= 0.5
-    rows = found.rebuilt if in_context else np.ones(len(reports), bool)
-    name, inputs, names = (
-        (CONTEXT, found.features[rows], FEATURES) if in_context else (ROW, row_features(reports), ROW_FEATURES)
-    )
+    judge, rows, inputs = model.main_judge(table)
     labels = None if truth is None else truth[rows]
-    return explanation.explain(
-        model.predictors[name], inputs, labels, names, unsupported, random, model.honest
-    ), "P(attack)"
+    insight = explanation.explain(judge.predictor, inputs, labels, judge.features, unsupported, random, model.honest)
+    return insight, "P(attack)"
 
 
 def reproduce(

@@ -12,7 +12,7 @@ from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import Table, TableLike, check_table_output, column_key, read_table, write_table
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
-from motewatch.detection.leach.telemetry import is_telemetry
+from motewatch.detection.profiles import find_profile
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.comparison import Standing, standings
 from motewatch.learning.jobs import Job, JobOptions, TableJob, engine_for
@@ -183,7 +183,9 @@ def compare(
     return Comparison("macro_f1" if is_classifier else "rmse", splits, ranked, seed)
 
 
-def read_job(table: Table, target: str | None, task: str | None, ignore: Sequence[str]) -> Job:
+def read_job(
+    table: Table, target: str | None, task: str | None, ignore: Sequence[str], normal: str | None = None
+) -> Job:
     """Which kind of job a table is: barrier counts, a network's reports, or any other."""
     column = find_column(table, target) if target else barrier_column(table) or table.find(*LABEL_COLUMNS, "target")
     if column is None:
@@ -196,10 +198,10 @@ def read_job(table: Table, target: str | None, task: str | None, ignore: Sequenc
         task = REGRESSION if counts_barriers else find_task(table, column, column in labels)
     task = choose("task", task, {REGRESSION: REGRESSION, CLASSIFICATION: CLASSIFICATION})
     unwanted = {find_column(table, name): "as asked" for name in ignore}
-    if task == CLASSIFICATION and is_telemetry(table):
+    if task == CLASSIFICATION and (profile := find_profile(table, list(unwanted))):
         from motewatch.detection.job import DetectorJob
 
-        return DetectorJob(table, column, list(unwanted))
+        return DetectorJob(profile, table, column, list(unwanted), normal)
     if counts_barriers:
         unwanted |= not_settings(table, column)
     elif column in labels:

@@ -60,14 +60,15 @@ def _metrics(metrics: Any) -> Iterator[str]:
         ((name, *row) for name, row in zip(metrics.classes, metrics.confusion, strict=True)),
     )
     if hasattr(metrics, "false_alarms"):
-        groups = {"all": metrics, "(flag every head)": metrics.flag_every_head}
+        groups = {"all": metrics, f"(flag every {metrics.suspect})": metrics.baseline}
         groups |= {f"rounds of {size}": rates for size, rates in metrics.by_round_size.items()}
         rows = [
             (name, each.rows, *map(_percent, (each.error, each.attacks_flagged, each.false_alarms)))
             for name, each in groups.items()
         ]
-        yield from columns(("", "rows", "error", "attacks flagged", "honest heads flagged"), rows)
-        yield f"  Honest heads: {metrics.honest_heads:,}. Rows judged without their round: {metrics.judged_alone:,}."
+        yield from columns(("", "rows", "error", "attacks flagged", "false alarms"), rows)
+        yield f"  False alarms are among the {metrics.honest_suspects:,} reports of honest {metrics.suspect}s."
+        yield f"  Rows judged without their round: {metrics.judged_alone:,}."
 
 
 def _percent(share: float) -> str:
@@ -150,5 +151,6 @@ def demo(result: Demo) -> Iterator[str]:
     yield "3. Learn a fast predictor from exact simulations"
     yield f"   {result.predictor.family}: RMSE {predictor.rmse:.2f} barriers on {predictor.rows} held-out settings"
     yield "4. Catch attacks in simulated networks that the detector never saw"
-    yield f"   Flagged: {unseen.attacks_flagged:.1%} of attacks, and {unseen.false_alarms:.1%} of honest cluster heads"
+    false_alarms = f"{unseen.false_alarms:.1%} of honest {unseen.suspect}s"
+    yield f"   Flagged: {unseen.attacks_flagged:.1%} of attacks, and {false_alarms}"
     yield f"Open {result.report}; the tables and models are beside it."

@@ -1,6 +1,6 @@
-"""Labelled telemetry: how it is split, and how its rows are weighted for learning."""
+"""Labelled reports: which class is honest, how they are split, and how they are weighted for learning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +10,15 @@ from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError, choose
 from motewatch.core.seeds import generator
 from motewatch.detection.labels import attack_key
-from motewatch.detection.leach.features import row_features
-from motewatch.detection.leach.rounds import Context, file_context
-from motewatch.detection.leach.telemetry import IS_CH, NETWORK, ROUND, TICKET
+from motewatch.detection.profile import NETWORK, POSITION, ROUND, Profile
+from motewatch.detection.rounds import Context, file_context, round_numbers
+from motewatch.learning.fingerprint import row_hashes
 from motewatch.learning.samples import Samples, Split, hold_out
 
 SPLITS = {"runs": "whole runs", "rounds": "the last rounds", "random": "random rows"}
 
-_HONEST_NAMES = ("normal", "benign", "none", "honest", "ok", "no", "false", "0.0")
+_HONEST_NAMES = ("normal", "benign", "none", "honest", "ok")
+_HONEST_CODES = ("no", "false", "0.0")  # these mean honest only if the column asks whether a node attacks
 _LEAST_RUNS = 5
 _LEAST_ROUNDS = 5
 _MOST_LOSS = 0.25
@@ -26,16 +27,38 @@ _LOSSY_SHARE = 0.35
 _EASY_ROWS = 15_000
 
 
-def find_honest(source: str, classes: tuple[str, ...]) -> int:
+def find_honest(source: str, classes: tuple[str, ...], labels: Ints, suspects: Flags, normal: str | None) -> int:
+    """The class that `normal` names, or else the one whose name says so.
+
+    A code such as 0 says little, so the reports must bear it out: it must label most of those that are not suspects,
+    or most of all where every report is one.
+    """
     keys = list(map(attack_key, classes))
-    for name in _HONEST_NAMES:
-        if name in keys:
-            return keys.index(name)
-    raise MotewatchError(f"{source} has no class for honest nodes among {', '.join(classes)}. Label them Normal, or 0.")
+    wanted = (*_HONEST_NAMES, *_HONEST_CODES) if normal is None else (attack_key(str(normal)),)
+    found = next((keys.index(key) for key in wanted if key in keys), None)
+    ordinary = np.bincount(labels if suspects.all() else labels[~suspects], minlength=len(classes))
+    if found is None:
+        cause = "has no class for honest nodes" if normal is None else f"has no class {normal!r}"
+    elif normal is None and keys[found] in _HONEST_CODES and 2 * ordinary[found] <= ordinary.sum():
+        cause = f"has too few ordinary reports of the class {classes[found]!r} for that to be the honest one"
+    else:
+        return found
+    raise MotewatchError(
+        f"{source} {cause}. Name the honest class with `normal`: one of {', '.join(classes)}. "
+        f"The commonest among ordinary reports is {classes[ordinary.argmax()]!r}.",
+        parameter="normal",
+    )
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledReports:
+    """Splits keep copies together, so that no score, search or threshold rests on what was also learned from.
+
+    Reports are copies if their measurements are equal, rounds if their reports are, and runs if most of the smaller
+    one's reports are in the other. Ids, round numbers and labels are not compared, since a copy may be renumbered.
+    """
+
+    profile: Profile
     reports: Floats
     labels: Ints
     classes: tuple[str, ...]
@@ -44,7 +67,12 @@ class Labelled:
 
     @cached_property
     def context(self) -> Context:
-        return file_context(self.reports)
+        return file_context(self.profile, self.reports)
+
+    @cached_property
+    def originals(self) -> Ints:
+        """For each report, the first one with its measurements."""
+        return _first_equal(row_hashes(self.profile.measured(self.reports), np.float32))
 
     @property
     def has_order(self) -> bool:
@@ -57,37 +85,66 @@ class Labelled:
         ways = {"runs": self._whole_runs, "rounds": self._last_rounds, "random": self._random_rows}
         for name in ways if way is None else [choose("split", way, {name: name for name in ways})]:
             held = ways[name](rows, share, random) if self.has_order or name == "random" else None
-            learnable = held is not None and len(np.unique(self.labels[rows[~held]])) == len(
-                np.unique(self.labels[rows])
-            )
-            if held is not None and learnable and (name == "random" or (self.labels[rows[held]] != self.honest).any()):
+            if held is None or not held.any():
+                continue
+            learned, tested = np.unique(self.labels[rows[~held]]), self.labels[rows[held]]
+            if name == "random" or (np.isin(tested, learned).all() and (tested != self.honest).any()):
                 return (rows[~held], rows[held]), name
+        if name == "random":
+            raise MotewatchError("This table has too few different reports to hold some out.")
         raise MotewatchError(
-            f"This table has too few {way}, or too little order, to hold some out. Use --split random."
+            f"This table has too few {way}, or too little order, to hold some out; copies count as one. "
+            "Set `split` to random.",
+            parameter="split",
         )
 
-    def samples(self, rows: Ints, in_context: bool, random: Random) -> Samples:
-        """Rows to learn from. Context comes also from a copy with reports and pasts lost, as they are in use."""
-        rows = rows[self.context.rebuilt[rows]] if in_context else rows
-        chance = self._chance_of_keeping(rows)
-        kept = random.random(len(rows)) < chance
-        rows, weights = rows[kept], 1 / chance[kept]
-        if not in_context:
-            return Samples(row_features(self.reports[rows]), self.labels[rows], len(self.classes), weights)
+    def in_context(self, rows: Ints) -> tuple[Floats, Array, Flags]:
+        """These reports as `Detector.judge` takes them."""
+        rebuilt = self.context.rebuilt[rows]
+        return self.reports[rows], self.context.features[rows[rebuilt]], rebuilt
+
+    def row_samples(self, rows: Ints, random: Random) -> tuple[Samples, Samples]:
+        """Reports to learn from one by one: as features, and as plain measurements."""
+        rows, weights = self._thinned(rows, random)
+        reports = self.reports[rows]
+        samples = Samples(self.profile.features.of_rows(reports), self.labels[rows], len(self.classes), weights)
+        return samples, replace(samples, inputs=self.profile.measured(reports).astype(np.float32))
+
+    def context_samples(self, rows: Ints, random: Random) -> Samples:
+        """Reports to learn from in context. Some come again with other reports and pasts lost, as they are in use."""
+        rows, weights = self._thinned(rows[self.context.rebuilt[rows]], random)
         again = self._lossy.rebuilt[rows] & (random.random(len(rows)) < _LOSSY_SHARE)
         inputs = np.vstack([self.context.features[rows], self._lossy.features[rows[again]]])
         return Samples(
             inputs, self.labels[np.append(rows, rows[again])], len(self.classes), np.append(weights, weights[again])
         )
 
-    def _chance_of_keeping(self, rows: Ints) -> Floats:
-        """Honest members are nine rows in ten and teach little, unless other members attack in their round."""
-        is_member, is_honest = ~(self.reports[rows, IS_CH] > 0), self.labels[rows] == self.honest
-        easy = is_member & is_honest
+    def runs_of(self, rows: Ints) -> tuple[Ints, Array]:
+        """Each row's run, numbered from 0 with copies as one, and each run's commonest attack."""
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import connected_components
+
+        runs = np.unique(self._runs[rows], return_inverse=True)[1]
+        holds = csr_array((np.ones(len(rows)), (runs, self.originals[rows]))).sign()
+        shared = (holds @ holds.T).tocoo()
+        sizes = shared.diagonal()
+        shared.data = 2 * shared.data > np.minimum(sizes[shared.row], sizes[shared.col])
+        shared.eliminate_zeros()
+        runs = connected_components(shared, directed=False)[1][runs]
+        attacks = np.zeros((runs.max() + 1, len(self.classes)))
+        np.add.at(attacks, (runs, self.labels[rows]), np.where(self.labels[rows] == self.honest, 1e-12, 1))
+        return runs, attacks.argmax(axis=1)
+
+    def _thinned(self, rows: Ints, random: Random) -> tuple[Ints, Floats]:
+        """The rows kept, and weights that make up for the others. Honest nodes that are not suspects are many and
+        teach little, unless their like attack in their round."""
+        is_ordinary, is_honest = ~self.profile.suspects(self.reports)[rows], self.labels[rows] == self.honest
+        easy = is_ordinary & is_honest
         if self.has_order:
-            rounds = self.context.run[rows] + 1j * np.nan_to_num(self.reports[rows, ROUND])
-            easy &= ~np.isin(rounds, rounds[is_member & ~is_honest])
-        return np.where(easy, min(1, max(0.05, _EASY_ROWS / max(1, easy.sum()))), 1.0)
+            easy &= ~np.isin(self._rounds[rows], self._rounds[rows[is_ordinary & ~is_honest]])
+        chance = np.where(easy, min(1, max(0.05, _EASY_ROWS / max(1, easy.sum()))), 1.0)
+        kept = random.random(len(rows)) < chance
+        return rows[kept], 1 / chance[kept]
 
     @cached_property
     def _lossy(self) -> Context:
@@ -100,20 +157,31 @@ class Labelled:
         # Each new network number stands for a listener that tunes in partway through a run.
         tunes_in = (np.diff(reports[:, ROUND], prepend=0) != 0) & (random.random(len(heard)) < _RESTARTS)
         reports[:, NETWORK] = np.cumsum(tunes_in | (np.diff(self.context.run[heard], prepend=0) != 0))
-        reports[:, TICKET] = np.arange(len(heard))
-        partial = file_context(reports)
+        reports[:, POSITION] = np.arange(len(heard))
+        partial = file_context(self.profile, reports)
         context = Context(np.empty_like(self.context.features), np.full(len(loss), -1))
         context.features[heard], context.run[heard] = partial.features, partial.run
         return context
 
-    def runs_of(self, rows: Ints) -> tuple[Ints, Array]:
-        """Each row's run, numbered from 0, and each run's commonest attack. A lone row joins the run before it."""
+    @cached_property
+    def _runs(self) -> Ints:
+        """Each report's run. One that stands alone joins the run before it."""
         run, rebuilt = self.context.run, self.context.rebuilt
-        latest = np.maximum.accumulate(np.where(rebuilt, np.arange(len(run)), rebuilt.argmax()))
-        runs = np.unique(run[latest[rows]], return_inverse=True)[1]
-        attacks = np.zeros((runs.max() + 1, len(self.classes)))
-        np.add.at(attacks, (runs, self.labels[rows]), np.where(self.labels[rows] == self.honest, 1e-12, 1))
-        return runs, attacks.argmax(axis=1)
+        return run[np.maximum.accumulate(np.where(rebuilt, np.arange(len(run)), rebuilt.argmax()))]
+
+    @cached_property
+    def _rounds(self) -> Ints:
+        return round_numbers(self.reports, self.context.run)
+
+    def _followed(self, rows: Ints) -> Ints:
+        """For each of `rows`, the place among them of the report whose side it must take: its original, if it stands
+        alone or its round is a copy of an earlier one; otherwise itself."""
+        rounds, originals = self._rounds[rows], self.originals[rows]
+        distinct = np.unique(rounds * len(self.labels) + originals, return_index=True)[1]
+        digests = np.zeros(rounds.max() + 1, np.uint64)
+        np.add.at(digests, rounds[distinct], row_hashes(originals[distinct, None] + 1, np.float64))
+        is_copy = (_first_equal(digests)[rounds] != rounds) | ~self.context.rebuilt[rows]
+        return np.where(is_copy, _first_equal(originals), np.arange(len(rows)))
 
     def _whole_runs(self, rows: Ints, share: float, random: Random) -> Flags | None:
         runs, kinds = self.runs_of(rows)
@@ -123,15 +191,24 @@ class Labelled:
             or (np.delete(np.bincount(kinds, minlength=len(self.classes)), self.honest) == 1).any()
         ):
             return None
-        return np.isin(runs, hold_out(kinds, share, random)[1])
+        return np.isin(runs, hold_out(kinds, share, random)[1])[self._followed(rows)]
 
     def _last_rounds(self, rows: Ints, share: float, random: Random) -> Flags | None:
-        runs, rounds = self.runs_of(rows)[0], np.nan_to_num(self.reports[rows, ROUND], nan=-np.inf)
+        followed, rounds = self._followed(rows), np.nan_to_num(self.reports[rows, ROUND], nan=-np.inf)
+        own = np.unique(followed)
+        runs = self.runs_of(rows)[0][own]
         held = np.zeros(len(rows), bool)
-        for members in np.split(np.argsort(runs, kind="stable"), np.cumsum(np.bincount(runs))[:-1]):
+        for members in np.split(own[np.argsort(runs, kind="stable")], np.cumsum(np.bincount(runs))[:-1]):
             if len(np.unique(rounds[members])) >= _LEAST_ROUNDS:
                 held[members] = rounds[members] >= np.quantile(rounds[members], 1 - share, method="higher")
-        return held
+        return held[followed]
 
     def _random_rows(self, rows: Ints, share: float, random: Random) -> Flags:
-        return np.isin(np.arange(len(rows)), hold_out(self.labels[rows], share, random)[1])
+        groups = np.unique(self.originals[rows], return_inverse=True)[1]
+        return np.isin(np.arange(len(rows)), hold_out(self.labels[rows], share, random, groups)[1])
+
+
+def _first_equal(keys: Array) -> Ints:
+    """For each key, the place of the first that equals it."""
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts[groups]

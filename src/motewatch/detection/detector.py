@@ -1,6 +1,8 @@
-"""Judging reports with a trained detector."""
+"""A trained detector, and how it judges reports."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,20 +10,18 @@ import polars as pl
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.tables import Table
-from motewatch.detection.leach.features import FEATURES, ROW_FEATURES, row_features
-from motewatch.detection.leach.rounds import Context, file_context
-from motewatch.detection.leach.telemetry import IS_CH, MEASUREMENTS, ROUND, read_reports
-from motewatch.learning.metrics import ClassificationMetrics, classification_metrics
+from motewatch.detection.metrics import DetectionMetrics, rates, size_bands
+from motewatch.detection.profile import Profile
+from motewatch.detection.profiles import PROFILES
+from motewatch.detection.rounds import file_context, round_sizes
+from motewatch.learning.metrics import classification_metrics
 from motewatch.learning.model import Classifier, Columns, Model, TableModel, class_columns
 from motewatch.learning.plain import require
 from motewatch.learning.predictor import Predictor
-from motewatch.learning.schema import Schema
 from motewatch.learning.scoring import Answers, Metrics
 
-# A detector's models: for rebuilt rounds, for reports that stand alone, and for export.
-CONTEXT, ROW, PORTABLE = "context", "row", "portable"
-
-_SIZE_BANDS = (1, 10, 20, 40, 60, 100, 1000)
+# A detector's judges: of reports in rebuilt rounds, and of those that stand alone.
+CONTEXT, ROW = "context", "row"
 
 
 @dataclass(frozen=True)
@@ -40,139 +40,152 @@ class Verdicts:
 
 
 @dataclass(frozen=True)
-class Rates:
-    rows: int
-    error: float  # a wrong class, among all rows
-    attacks_flagged: float
-    false_alarms: float  # among honest cluster heads
+class Judge:
+    """A classifier of reports, and the rule that turns its probabilities into a verdict."""
+
+    predictor: Predictor
+    features: tuple[str, ...]  # the names of its inputs, in order
+    threshold: float | None = None
+
+    def select(self, features: Array, names: tuple[str, ...]) -> Array:
+        """Its inputs, from features with these names. So a profile may gain features without spoiling stored models."""
+        return features if names == self.features else features[:, list(map(names.index, self.features))]
+
+    def decide(self, probabilities: Floats, honest: int) -> Ints:
+        """The likeliest class; or, given a threshold, the likeliest attack wherever any is likelier than that."""
+        if self.threshold is None:
+            return np.asarray(probabilities.argmax(axis=1))
+        attacks = np.where(np.arange(probabilities.shape[1]) == honest, -1, probabilities)
+        return np.where(1 - probabilities[:, honest] > self.threshold, attacks.argmax(axis=1), honest)
 
 
 @dataclass(frozen=True)
-class DetectionMetrics(ClassificationMetrics):
-    attacks_flagged: float
-    honest_heads: int
-    false_alarms: float
-    flag_every_head: Rates  # a baseline; it names no class, so its error is attack against honest
-    by_round_size: dict[str, Rates]
-    judged_alone: int
+class PortableScore:
+    """How the first so many trees of a portable model did on held-out reports."""
+
+    trees: int
+    accuracy: float
+    macro_f1: float
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A small model of the raw measurements, for `export`."""
+
+    predictor: Predictor
+    scores: tuple[PortableScore, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Detector(Model):
-    """Judges each report, in the context of its round where that can be rebuilt."""
+    """Judges each report, in the context of its round where that can be rebuilt. Its inputs are the measurements."""
 
     kind = "detector"
 
-    predictors: dict[str, Predictor]
+    profile_name: str
     honest: int  # the class that is no attack
-    thresholds: dict[str, float]  # by predictor; without one, the likeliest class is named
-    portable_scores: tuple[dict[str, float], ...] = ()  # for the first so many `trees` of the portable model
+    judges: dict[str, Judge]  # ROW, and CONTEXT too if the training table's rounds could be rebuilt
+    portable: Portable | None = None
+
+    @cached_property
+    def profile(self) -> Profile:
+        return PROFILES[self.profile_name](self.schema.names)
+
+    def inputs_of_judges(self, reports: Floats, features: Array, rebuilt: Flags) -> Iterator[tuple[str, Ints, Array]]:
+        """Each judge that has work, its reports, and its inputs. `features` has a row for each that is `rebuilt`."""
+        computed, in_context = self.profile.features, rebuilt & (CONTEXT in self.judges)
+        if in_context.any():
+            yield CONTEXT, np.flatnonzero(in_context), self.judges[CONTEXT].select(features, computed.names)
+        if len(alone := np.flatnonzero(~in_context)):
+            yield ROW, alone, self.judges[ROW].select(computed.of_rows(reports[alone]), computed.row_names)
+
+    def judge(self, reports: Floats, features: Array, rebuilt: Flags, threads: int) -> Verdicts:
+        probabilities = np.empty((len(reports), len(self.schema.classes)))
+        labels = np.empty(len(reports), np.int64)
+        for name, rows, inputs in self.inputs_of_judges(reports, features, rebuilt):
+            probabilities[rows] = outputs = self.judges[name].predictor.predict(inputs, threads)
+            labels[rows] = self.judges[name].decide(outputs, self.honest)
+        unfamiliar = self.ranges.unfamiliar(self.profile.measured(reports))
+        return Verdicts(labels, probabilities, rebuilt & (CONTEXT in self.judges), unfamiliar)
+
+    def score_verdicts(
+        self, reports: Floats, verdicts: Verdicts, sizes: Ints, truth: Ints, classes: tuple[str, ...]
+    ) -> tuple[DetectionMetrics, Answers]:
+        """`sizes` are those of the reports' rounds."""
+        is_attack, is_suspect = truth != self.honest, self.profile.suspects(reports)
+        outcomes = np.array([verdicts.labels != truth, verdicts.labels != self.honest, is_attack, is_suspect])
+        overall = rates(*outcomes)
+        return DetectionMetrics(
+            **vars(classification_metrics(truth, verdicts.labels, verdicts.probabilities, classes)),
+            attacks_flagged=overall.attacks_flagged,
+            suspect=self.profile.roles[1],
+            honest_suspects=int((is_suspect & ~is_attack).sum()),
+            false_alarms=overall.false_alarms,
+            baseline=rates(is_suspect != is_attack, is_suspect, is_attack, is_suspect),
+            by_round_size={name: rates(*outcomes[:, rows]) for name, rows in size_bands(sizes).items()},
+            judged_alone=int((~verdicts.in_context).sum()),
+        ), Answers(truth, verdicts.probabilities)
+
+    def main_judge(self, table: Table) -> tuple[Judge, Ints, Array]:
+        """The one that judges most of this table, those rows, and its inputs."""
+        name, rows, inputs = max(self.inputs_of_judges(*self._rebuild(table)[0]), key=lambda work: len(work[1]))
+        return self.judges[name], rows, inputs
 
     def inputs(self, table: Table) -> Array:
-        return measured(self.schema, read_reports(table, self.schema.names).values)
+        return self.profile.measured(self.profile.read(table).values)
 
     def answer(self, table: Table, *, extrapolate: bool, threads: int) -> Columns:
-        verdicts, _ = judge_file(self, read_reports(table, self.schema.names).values, threads)
+        verdicts = self.judge(*self._rebuild(table)[0], threads)
         columns = class_columns(self.schema.classes, verdicts.labels, verdicts.confidence, verdicts.unfamiliar)
         return columns | {"judged_by": pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))}
 
     def score(self, table: Table, truth: Array, classes: tuple[str, ...], threads: int) -> tuple[Metrics, Answers]:
-        reports = read_reports(table, self.schema.names).values
-        verdicts, context = judge_file(self, reports, threads)
-        metrics = detection_metrics(truth, classes, self.honest, verdicts, reports, round_sizes(reports, context))
-        return metrics, Answers(truth, verdicts.probabilities)
+        (reports, features, rebuilt), runs = self._rebuild(table)
+        verdicts = self.judge(reports, features, rebuilt, threads)
+        return self.score_verdicts(reports, verdicts, round_sizes(reports, runs), truth, classes)
 
     def exportable(self) -> list[TableModel]:
+        if self.portable is None:
+            return super().exportable()
         shared = {field.name: getattr(self, field.name) for field in fields(Model) if field.name != "metrics"}
         return [
             Classifier(
                 **shared,
-                predictor=self.predictors[PORTABLE].first_trees(int(score["trees"])),
-                metrics={name: value for name, value in score.items() if name != "trees"},
+                predictor=self.portable.predictor.first_trees(score.trees),
+                metrics={"accuracy": score.accuracy, "macro_f1": score.macro_f1},
             )
-            for score in self.portable_scores
+            for score in self.portable.scores
         ]
 
     def check(self) -> None:
         super().check()
-        classes = len(self.schema.classes)
-        require(0 <= self.honest < classes and set(self.schema.names) <= set(MEASUREMENTS))
-        require({ROW, PORTABLE} <= set(self.predictors) and self.portable_scores)
-        widths = {CONTEXT: len(FEATURES), ROW: len(ROW_FEATURES), PORTABLE: len(self.schema.names)}
-        for name, predictor in self.predictors.items():
-            predictor.check(widths[name], classes)
-        require(all(0 <= share <= 1 for share in self.thresholds.values()))
-        require(all(0 <= score["macro_f1"] <= 1 for score in self.portable_scores))
-        for extreme in (min, max):
-            self.predictors[PORTABLE].first_trees(extreme(int(score["trees"]) for score in self.portable_scores))
+        classes, computed = len(self.schema.classes), self.profile.features
+        require(0 <= self.honest < classes and ROW in self.judges)
+        require(set(self.schema.names) <= {names[0] for names in self.profile.columns})
+        for name, judge in self.judges.items():
+            require(set(judge.features) <= set({CONTEXT: computed.names, ROW: computed.row_names}[name]))
+            require(judge.threshold is None or 0 <= judge.threshold <= 1)
+            judge.predictor.check(len(judge.features), classes)
+        if self.portable is not None:
+            self.portable.predictor.check(len(self.schema.names), classes)
+            require(all(0 <= score.macro_f1 <= 1 for score in self.portable.scores))
+            for extreme in (min, max):
+                self.portable.predictor.first_trees(extreme(score.trees for score in self.portable.scores))
 
     @classmethod
     def from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        return {**fields, **fields["details"]}
+        """Format 1 knew one profile, and stored no names: its inputs were the first of that profile's features."""
+        predictors, details, features = fields["predictors"], fields["details"], PROFILES["leach"](()).features
+        judges = {
+            name: {"predictor": predictors[name], "features": names, "threshold": details["thresholds"].get(name)}
+            for name, names in ((CONTEXT, features.names[:60]), (ROW, features.row_names[:21]))
+            if name in predictors
+        }
+        portable = {"predictor": predictors["portable"], "scores": details["portable_scores"]}
+        return fields | {"profile_name": "leach", "honest": details["honest"], "judges": judges, "portable": portable}
 
-
-def decide(probabilities: Floats, honest: int, threshold: float | None) -> Ints:
-    """The likeliest class; or, given a threshold, the likeliest attack wherever any attack is likelier than that."""
-    if threshold is None:
-        return np.asarray(probabilities.argmax(axis=1))
-    attacks = np.where(np.arange(probabilities.shape[1]) == honest, -1, probabilities)
-    return np.where(1 - probabilities[:, honest] > threshold, attacks.argmax(axis=1), honest)
-
-
-def judge(model: Detector, reports: Floats, features: Array, rebuilt: Flags, threads: int) -> Verdicts:
-    """`features` has a row for each report that is `rebuilt`."""
-    if CONTEXT not in model.predictors:
-        features, rebuilt = features[:0], np.zeros(len(reports), bool)
-    probabilities = np.empty((len(reports), len(model.schema.classes)))
-    labels = np.empty(len(reports), np.int64)
-    for name, rows, inputs in ((CONTEXT, rebuilt, features), (ROW, ~rebuilt, row_features(reports[~rebuilt]))):
-        if len(inputs):
-            probabilities[rows] = outputs = model.predictors[name].predict(inputs, threads)
-            labels[rows] = decide(outputs, model.honest, model.thresholds.get(name))
-    return Verdicts(labels, probabilities, rebuilt, model.ranges.unfamiliar(measured(model.schema, reports)))
-
-
-def judge_file(model: Detector, reports: Floats, threads: int) -> tuple[Verdicts, Context]:
-    context = file_context(reports)
-    return judge(model, reports, context.features[context.rebuilt], context.rebuilt, threads), context
-
-
-def measured(schema: Schema, reports: Floats) -> Floats:
-    """Just the measurements that a model was trained with."""
-    return reports[:, [MEASUREMENTS.index(name) for name in schema.names]]
-
-
-def round_sizes(reports: Floats, context: Context) -> Ints:
-    """The number of reports in each report's round; 0 for one that stands alone."""
-    rounds = np.unique(reports[:, ROUND], return_inverse=True)[1]
-    _, group, sizes = np.unique(context.run * len(reports) + rounds, return_inverse=True, return_counts=True)
-    return np.where(context.rebuilt, sizes[group], 0)
-
-
-def detection_metrics(
-    truth: Ints, classes: tuple[str, ...], honest: int, verdicts: Verdicts, reports: Floats, sizes: Ints
-) -> DetectionMetrics:
-    is_attack, is_head, flagged = truth != honest, reports[:, IS_CH] > 0, verdicts.labels != honest
-
-    def share(flags: Flags) -> float:
-        return float(flags.mean()) if len(flags) else float("nan")
-
-    def rates(rows: Flags, wrong: Flags, alarms: Flags) -> Rates:
-        honest_heads = rows & is_head & ~is_attack
-        return Rates(int(rows.sum()), share(wrong[rows]), share(alarms[rows & is_attack]), share(alarms[honest_heads]))
-
-    everything, wrong = np.ones(len(truth), bool), verdicts.labels != truth
-    limits = zip(_SIZE_BANDS, (*_SIZE_BANDS[1:], np.inf), strict=True)
-    bands = {
-        f"{low}-{high - 1}" if high < np.inf else f"{low}+": (sizes >= low) & (sizes < high) for low, high in limits
-    }
-    overall = rates(everything, wrong, flagged)
-    return DetectionMetrics(
-        **vars(classification_metrics(truth, verdicts.labels, verdicts.probabilities, classes)),
-        attacks_flagged=overall.attacks_flagged,
-        honest_heads=int((is_head & ~is_attack).sum()),
-        false_alarms=overall.false_alarms,
-        flag_every_head=rates(everything, is_head != is_attack, is_head),
-        by_round_size={name: rates(rows, wrong, flagged) for name, rows in bands.items() if rows.any()},
-        judged_alone=int((~verdicts.in_context).sum()),
-    )
+    def _rebuild(self, table: Table) -> tuple[tuple[Floats, Array, Flags], Ints]:
+        """What `judge` takes, and each report's run."""
+        reports = self.profile.read(table).values
+        context = file_context(self.profile, reports)
+        return (reports, context.features[context.rebuilt], context.rebuilt), context.run

@@ -4,6 +4,7 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.compiled import compiled
+from motewatch.detection.detector import Detector, Verdicts
 from motewatch.learning.oblivious import Forest
 from motewatch.learning.predictor import Predictor
 
@@ -11,7 +12,24 @@ MOST = 3
 
 
 class Evidence:
-    """For CatBoost, each question on a report's way down a tree is credited with how far its answer moved the
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._credits = {name: _Credit(judge.predictor, detector.honest) for name, judge in detector.judges.items()}
+
+    def of(self, reports: Floats, features: Array, verdicts: Verdicts) -> list[dict[str, float]]:
+        """For each verdict, its strongest features and their values. `features` is for those judged in context."""
+        found: list[dict[str, float]] = [{}] * len(reports)
+        for name, rows, inputs in self._detector.inputs_of_judges(reports, features, verdicts.in_context):
+            names = self._detector.judges[name].features
+            columns = self._credits[name].strongest(inputs, verdicts.labels[rows])
+            values = np.take_along_axis(inputs, columns, axis=1).astype(float).clip(-1e38, 1e38).round(4)
+            for row, strongest, numbers in zip(rows.tolist(), columns.tolist(), values.tolist(), strict=True):
+                found[row] = {names[column]: number for column, number in zip(strongest, numbers, strict=True)}
+        return found
+
+
+class _Credit:
+    """For CatBoost, each split on a report's way down a tree is credited with how far it moved the
     expected score of the attack against the honest class. For another family, a feature is credited with what the
     attack's probability loses when that feature alone is withheld."""
 

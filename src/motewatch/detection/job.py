@@ -1,16 +1,15 @@
-"""Learning from node telemetry."""
+"""Training a detector, as `train` and `compare` ask for it."""
 
 import time
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table
-from motewatch.detection.dataset import Labelled, find_honest
+from motewatch.detection.dataset import LabelledReports, find_honest
 from motewatch.detection.labels import attack_key
-from motewatch.detection.leach.telemetry import MEASUREMENTS, measurement_columns, present_measurements, read_reports
-from motewatch.detection.training import Trainer
+from motewatch.detection.profile import Profile
+from motewatch.detection.training import DetectorTraining
 from motewatch.learning.catalogue import CLASSIFICATION
 from motewatch.learning.comparison import Outcome
 from motewatch.learning.jobs import JobOptions
@@ -24,37 +23,36 @@ class DetectorJob:
     task, default_model, default_test_share = CLASSIFICATION, "catboost", 0.2
     kind, accepts = "detector", frozenset({"normal", "split", "max_false_alarms"})
 
-    def __init__(self, table: Table, target: str, ignore: Sequence[str]) -> None:
+    def __init__(self, profile: Profile, table: Table, target: str, ignore: Sequence[str], normal: str | None) -> None:
+        self._profile, self._reports = profile, profile.read(table).values
         self._labels, classes = read_target(table, target, CLASSIFICATION, attack_key)
-        self._honest = find_honest(table.source, classes)
-        columns = measurement_columns(table, present_measurements(table))
-        wanted = {MEASUREMENTS[place]: column for place, column in columns.items() if column not in ignore}
-        if "Is_CH" not in wanted:
-            raise MotewatchError("A detector cannot do without Is_CH.")
-        self.schema = Schema(target, tuple(map(Input, wanted)), classes)
+        self._honest = find_honest(table.source, classes, self._labels, profile.suspects(self._reports), normal)
+        self.schema = Schema(target, tuple(map(Input, profile.measurements)), classes)
+        used = [table.require(*names) for names in profile.columns if names[0] in profile.measurements]
         self.ignored: Mapping[str, str] = {
             name: "as asked" if name in ignore else "not a measurement"
             for name in table.columns
-            if name not in (target, *wanted.values())
+            if name not in (target, *used)
         }
-        self._reports = read_reports(table, list(wanted)).values
         self.cells = self._reports.size
 
-    def train(self, recipe: SearchSettings, options: JobOptions, engine: Engine) -> TestedModel:
-        return self.trainer(recipe, options, engine).train(options.test_share, options.split)
+    def train(self, settings: SearchSettings, options: JobOptions, engine: Engine) -> TestedModel:
+        return self.training(settings, options, engine).train(options.test_share, options.split)
 
-    def trial(self, recipe: SearchSettings, options: JobOptions, engine: Engine) -> Outcome:
-        trainer = self.trainer(recipe, options, engine)
-        (learn, test), way = trainer.test_split(options.test_share, options.split)
+    def trial(self, settings: SearchSettings, options: JobOptions, engine: Engine) -> Outcome:
+        training = self.training(settings, options, engine)
+        (learn, test), way = training.test_split(options.test_share, options.split)
         clock = [time.perf_counter()]
-        search, thresholds = trainer.tune(learn, way)
+        search, thresholds = training.tune(learn, way)
         clock.append(time.perf_counter())
-        model = trainer.fit(learn, search, thresholds)
+        model = training.fit(learn, search, thresholds)
         clock.append(time.perf_counter())
-        metrics, _ = trainer.score(model, test)
+        metrics, _ = training.score(model, test)
         clock.append(time.perf_counter())
         return Outcome(metrics.macro_f1, *np.diff(clock).tolist())
 
-    def trainer(self, recipe: SearchSettings, options: JobOptions, engine: Engine) -> Trainer:
-        data = Labelled(self._reports, self._labels, self.schema.classes, self._honest, recipe.seed)
-        return Trainer(data, self.schema, recipe, engine, options.max_false_alarms)
+    def training(self, settings: SearchSettings, options: JobOptions, engine: Engine) -> DetectorTraining:
+        data = LabelledReports(
+            self._profile, self._reports, self._labels, self.schema.classes, self._honest, settings.seed
+        )
+        return DetectorTraining(data, self.schema, settings, engine, options.max_false_alarms)

@@ -10,21 +10,10 @@ from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
-from motewatch.detection.dataset import SPLITS, Labelled
-from motewatch.detection.detector import (
-    CONTEXT,
-    PORTABLE,
-    ROW,
-    DetectionMetrics,
-    Detector,
-    decide,
-    detection_metrics,
-    judge,
-    measured,
-    round_sizes,
-)
-from motewatch.detection.leach.features import row_features
-from motewatch.detection.leach.telemetry import IS_CH
+from motewatch.detection.dataset import SPLITS, LabelledReports
+from motewatch.detection.detector import CONTEXT, ROW, Detector, Judge, Portable, PortableScore
+from motewatch.detection.metrics import DetectionMetrics
+from motewatch.detection.rounds import round_sizes
 from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.metrics import macro_f1
 from motewatch.learning.predictor import Predictor, fit
@@ -36,6 +25,8 @@ from motewatch.learning.training import TestedModel, size_notes
 from motewatch.learning.uncertainty import Ranges
 from motewatch.tuning.search import Engine, Search
 from motewatch.tuning.space import Choice, Dimension, Integer, Parameters, Real
+
+_PORTABLE = "portable"
 
 _BUDGET = 24  # four lyrebirds, and five generations after the first
 _TUNING_ROWS = 12_000
@@ -57,7 +48,7 @@ _CATBOOST_SPACE: dict[str, Dimension] = {
 _ROW_ONLY = {"rsm": 1, "border_count": 254}
 _MORE_TREES = 1.6  # for a final fit on several times the rows that the search saw
 # Large steps, so that the first trees alone make a good model for a small device.
-_PORTABLE = {
+_PORTABLE_PARAMETERS = {
     "model": "catboost",
     "iterations": 160,
     "depth": 5,
@@ -68,12 +59,20 @@ _PORTABLE = {
 }
 _PORTABLE_SIZES = (*range(1, 10), *range(10, 120, 5), *range(120, 161, 20))
 
+_KEPT_TOGETHER = {
+    "runs": "Runs and rounds that are copies of each other stayed on one side of each split.",
+    "rounds": "Rounds that are copies of each other stayed on one side of each split.",
+    "random": "They stayed on one side of each split.",
+}
+
 
 @dataclass(frozen=True)
-class Trainer:
-    data: Labelled
+class DetectorTraining:
+    """The steps of training on one table: split, tune, fit and score."""
+
+    data: LabelledReports
     schema: Schema
-    recipe: SearchSettings
+    settings: SearchSettings
     engine: Engine
     max_false_alarms: float | None = None
 
@@ -83,78 +82,80 @@ class Trainer:
         everything = np.arange(len(self.data.labels))
         # All fits are started together, the longest first, so that no core waits.
         refits = self._start(everything, search.parameters)
-        trial = self.fit(learn, search, thresholds, portable=True)
+        trial = self.fit(learn, search, thresholds, test)
         metrics, answers = self.score(trial, test)
         # The portable model is not refitted, so that the scores which `export` prints are its own.
-        portable = trial.predictors[PORTABLE]
-        final = self._model(everything, self._finish(refits), thresholds)
-        model = replace(
-            final,
-            predictors=final.predictors | {PORTABLE: portable},
-            metrics=to_json(metrics),
-            portable_scores=self.portable_scores(trial, test),
-        )
-        notes = size_notes(self.recipe, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
+        final = self._detector(everything, self._finish(refits), thresholds)
+        model = replace(final, portable=trial.portable, metrics=to_json(metrics))
+        notes = size_notes(self.settings, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
         if not self.data.has_order:
             notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
+        if copies := int((self.data.originals != everything).sum()):
+            notes += (f"{copies:,} reports repeat another's measurements. {_KEPT_TOGETHER[way]}",)
         return TestedModel(model, metrics, answers, search, SPLITS[way], notes)
 
     def test_split(self, share: float, way: str | None) -> tuple[Split, str]:
-        return self.data.split(np.arange(len(self.data.labels)), share, generator(self.recipe.seed, TEST_SPLIT), way)
+        return self.data.split(np.arange(len(self.data.labels)), share, generator(self.settings.seed, TEST_SPLIT), way)
 
     def tune(self, rows: Ints, way: str) -> tuple[Search, dict[str, float]]:
         """The parameters and thresholds, for which no label outside `rows` is read."""
-        random = generator(self.recipe.seed, FOLDS)
+        random = generator(self.settings.seed, FOLDS)
         inner, _ = self.data.split(rows, _VALIDATION_SHARE, random, "random" if way == "random" else None)
         search, most = self._search(inner), self.max_false_alarms
         return search, {} if most is None else self._thresholds(inner, search.parameters, most)
 
-    def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], *, portable: bool = False) -> Detector:
-        return self._model(rows, self._finish(self._start(rows, search.parameters, portable=portable)), thresholds)
+    def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], test: Ints | None = None) -> Detector:
+        """Given `test` rows to score it on, the detector has a portable model too."""
+        predictors = self._finish(self._start(rows, search.parameters, portable=test is not None))
+        portable = None if test is None else self._portable(predictors.pop(_PORTABLE), test)
+        return replace(self._detector(rows, predictors, thresholds), portable=portable)
 
-    def _model(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Detector:
-        values = measured(self.schema, self.data.reports[rows])
+    def score(self, detector: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
+        data = self.data
+        verdicts = detector.judge(*data.in_context(rows), 1)
+        sizes = round_sizes(data.reports, data.context.run)[rows]
+        return detector.score_verdicts(data.reports[rows], verdicts, sizes, data.labels[rows], data.classes)
+
+    def _detector(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Detector:
+        profile = self.data.profile
+        values = profile.measured(self.data.reports[rows])
+        names = {CONTEXT: profile.features.names, ROW: profile.features.row_names}
         return Detector(
             schema=self.schema,
-            predictors=predictors,
             ranges=Ranges.learn(values),
             data=DataFingerprint.of(values),
-            seed=self.recipe.seed,
+            seed=self.settings.seed,
             versions=library_versions(),
+            profile_name=profile.name,
             honest=self.data.honest,
-            thresholds=thresholds,
+            judges={name: Judge(each, names[name], thresholds.get(name)) for name, each in predictors.items()},
         )
 
-    def score(self, model: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
-        data = self.data
-        truth, reports, rebuilt = data.labels[rows], data.reports[rows], data.context.rebuilt[rows]
-        verdicts = judge(model, reports, data.context.features[rows[rebuilt]], rebuilt, 1)
-        sizes = round_sizes(data.reports, data.context)[rows]
-        metrics = detection_metrics(truth, data.classes, data.honest, verdicts, reports, sizes)
-        return metrics, Answers(truth, verdicts.probabilities)
-
     def _search(self, inner: Split) -> Search:
-        random = generator(self.recipe.seed, SAMPLING)
-        learn, held = (self.data.samples(rows, self.data.has_order, random) for rows in inner)
+        data, random = self.data, generator(self.settings.seed, SAMPLING)
+        learn, held = (
+            data.context_samples(rows, random) if data.has_order else data.row_samples(rows, random)[0]
+            for rows in inner
+        )
         learn = learn.at_most(_TUNING_ROWS, random)
         both = Samples.joined(learn, held)
-        recipe = self.recipe
-        if recipe.model == "catboost" and recipe.space is None:
-            recipe = replace(recipe, space=_CATBOOST_SPACE)
-        return tune(both, [(np.arange(len(learn)), np.arange(len(learn), len(both)))], recipe, self.engine, _BUDGET)
+        settings = self.settings
+        if settings.model == "catboost" and settings.space is None:
+            settings = replace(settings, space=_CATBOOST_SPACE)
+        return tune(both, [(np.arange(len(learn)), np.arange(len(learn), len(both)))], settings, self.engine, _BUDGET)
 
     def _start(self, rows: Ints, parameters: Parameters, *, portable: bool = False) -> dict[str, Future[Predictor]]:
-        random, seed = generator(self.recipe.seed, SAMPLING), task_seed(self.recipe.seed, FIT)
-        is_default, jobs = self.recipe.model == "catboost" and self.recipe.space is None, {}
+        random, seed = generator(self.settings.seed, SAMPLING), task_seed(self.settings.seed, FIT)
+        is_default, jobs = self.settings.model == "catboost" and self.settings.space is None, {}
         if self.data.has_order:
-            samples = self.data.samples(rows, True, random)
+            samples = self.data.context_samples(rows, random)
             is_large = is_default and len(samples) > 2 * _TUNING_ROWS
             more = {"iterations": round(_MORE_TREES * parameters["iterations"])} if is_large else {}
             jobs[CONTEXT] = samples, parameters | more
-        alone = self.data.samples(rows, False, random)
+        alone, measured = self.data.row_samples(rows, random)
         jobs[ROW] = alone, parameters | (_ROW_ONLY if is_default else {})
         if portable:
-            jobs[PORTABLE] = replace(alone, inputs=measured(self.schema, alone.inputs)), _PORTABLE
+            jobs[_PORTABLE] = measured, _PORTABLE_PARAMETERS
         return {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
 
     def _finish(self, futures: dict[str, Future[Predictor]]) -> dict[str, Predictor]:
@@ -165,31 +166,28 @@ class Trainer:
         return predictors
 
     def _thresholds(self, inner: Split, parameters: Parameters, most: float) -> dict[str, float]:
-        """For each model, the lowest threshold that flags no more than `most` of the validation's honest heads."""
+        """For each judge, the lowest threshold that flags no more than `most` of the validation's honest suspects."""
         data, (learn, held) = self.data, inner
-        heads = held[(data.labels[held] == data.honest) & (data.reports[held, IS_CH] > 0)]
-        inputs = {
-            CONTEXT: data.context.features[heads[data.context.rebuilt[heads]]],
-            ROW: row_features(data.reports[heads]),
-        }
+        honest = held[(data.labels[held] == data.honest) & data.profile.suspects(data.reports[held])]
+        reports, features, _ = data.in_context(honest)
+        inputs = {CONTEXT: features, ROW: data.profile.features.of_rows(reports)}
         thresholds = {}
         for name, predictor in self._finish(self._start(learn, parameters)).items():
             suspicion = 1 - predictor.predict(inputs[name])[:, data.honest]
             if not len(suspicion):
                 raise MotewatchError(
-                    "--max-false-alarms needs honest cluster heads among the validation rows; there are none."
+                    f"`max_false_alarms` needs an honest {data.profile.roles[1]} among the validation rows.",
+                    parameter="max_false_alarms",
                 )
             thresholds[name] = float(np.quantile(suspicion, 1 - most, method="higher"))
         return thresholds
 
-    def portable_scores(self, model: Detector, test: Ints) -> tuple[dict[str, float], ...]:
-        """How the first so many trees do on the test rows. `export` reports these, and picks by size alone."""
-        inputs, truth = measured(self.schema, self.data.reports[test]).astype(np.float32), self.data.labels[test]
-        portable, scores = model.predictors[PORTABLE], []
-        stages = portable.learner.native.staged_predict(inputs, "Probability", thread_count=1)
-        for trees, probabilities in enumerate(stages, 1):
-            if trees in _PORTABLE_SIZES:
-                labels = np.array(portable.known_classes)[decide(probabilities, self.data.honest, None)]
-                score = macro_f1(truth, labels, len(self.data.classes))
-                scores.append({"trees": trees, "accuracy": float(np.mean(labels == truth)), "macro_f1": score})
-        return tuple(scores)
+    def _portable(self, predictor: Predictor, test: Ints) -> Portable:
+        """`export` reports these scores, and picks a size without looking at them."""
+        inputs, truth = self.data.profile.measured(self.data.reports[test]).astype(np.float32), self.data.labels[test]
+        scores = []
+        for trees in _PORTABLE_SIZES:
+            labels = predictor.first_trees(trees).predict(inputs).argmax(axis=1)
+            accuracy = float(np.mean(labels == truth))
+            scores.append(PortableScore(trees, accuracy, macro_f1(truth, labels, len(self.data.classes))))
+        return Portable(predictor, tuple(scores))

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,22 +11,13 @@ import numpy as np
 import polars as pl
 
 from motewatch.core.errors import MotewatchError
-from motewatch.core.tables import Table, column_key, plain_numbers, sniff_separator
-from motewatch.detection.leach import telemetry
+from motewatch.core.tables import Table, column_key, flat_records, plain_numbers, sniff_separator
+from motewatch.detection.profile import ROUND_NAMES, Profile
 
-MAX_LINE = 65_536
+MAX_CSV_LINE, MAX_JSON_LINE = 65_536, 2**20  # characters; a line of JSON may hold thousands of reports
 
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_FIELDS = (
-    *telemetry.SPELLINGS,
-    telemetry.ID_NAMES,
-    telemetry.NODE_NAMES,
-    telemetry.ROUND_NAMES,
-    telemetry.HEAD_NAMES,
-    telemetry.NETWORK_NAMES[:2],
-    telemetry.NETWORK_NAMES[2:],
-)
-_USUAL_NAME = {column_key(spelling): names[0] for names in _FIELDS for spelling in names}
+_STARTS_JSON = re.compile(r"\s*(\{|\[\s*[{\]])")
 
 
 @dataclass(frozen=True)
@@ -35,21 +27,26 @@ class BadLine:
 
 
 class LineParser:
-    def __init__(self, wanted: Sequence[str], on_bad_line: Callable[[BadLine], None]) -> None:
-        self._wanted, self._reject = wanted, on_bad_line
+    """All that it knows of the columns comes from the profile. Its tables hold them under their usual names."""
+
+    def __init__(self, profile: Profile, on_bad_line: Callable[[BadLine], None]) -> None:
+        self._wanted, self._flags, self._reject = profile.measurements, profile.flags, on_bad_line
+        self._usual_names = {column_key(spelling): names[0] for names in profile.fields for spelling in names}
+        keys = (key for key, name in self._usual_names.items() if name in self._wanted)
+        self._wanted_name = re.compile("|".join(r"[\W_]*".join(map(re.escape, key)) for key in keys))
         self._header: list[str] = []
         self._separator = ","
         self._json_kinds: dict[str, pl.DataType] = {}  # the keys of the latest objects
         self._count, self._is_under_way = 0, False
 
     def parse(self, content: bytes) -> list[Table]:
-        """Tables of sound reports, in order, from whole lines."""
+        """Tables of usable reports, in order, from whole lines."""
         if not content:
             return []
         plain = self._in_one_step(content)
         tables = self._line_by_line(content) if plain is None else [plain]
         self._is_under_way |= bool(tables)
-        return [table for table in map(self._sound, tables) if len(table)]
+        return [table for table in map(self._usable, tables) if len(table)]
 
     def _in_one_step(self, content: bytes) -> Table | None:
         """The usual case: short lines, each of them a plain record."""
@@ -102,9 +99,9 @@ class LineParser:
                 numbers.clear()
 
         for number, line in enumerate(lines, first):
-            is_json = line.lstrip().startswith("{")
-            if len(line) > MAX_LINE:
-                self._reject(BadLine(number, f"it is longer than the limit of {MAX_LINE:,} characters"))
+            is_json = bool(_STARTS_JSON.match(line))
+            if len(line) > (limit := MAX_JSON_LINE if is_json else MAX_CSV_LINE):
+                self._reject(BadLine(number, f"it is longer than the limit of {limit:,} characters"))
                 continue
             if not is_json:
                 plain = (
@@ -129,16 +126,16 @@ class LineParser:
         return tables
 
     def _as_header(self, line: str) -> tuple[str, list[str]] | None:
-        if "data" not in line.lower():  # every header names a DATA column, and this spares most records the full test
+        """The separator and the columns, if the line names at least half of the measurements."""
+        if 2 * len(self._wanted_name.findall(line.casefold())) < len(self._wanted):  # spares records the full test
             return None
         separator, _ = sniff_separator([line])
         names = [
-            _USUAL_NAME.get(column_key(cell.strip()), "") for cell in next(csv.reader([line], delimiter=separator))
+            self._usual_names.get(column_key(cell.strip()), "")
+            for cell in next(csv.reader([line], delimiter=separator))
         ]
-        if len(set(names)) <= len(self._wanted) // 2:
-            return None
         if missing := [name for name in self._wanted if name not in names]:
-            if self._is_under_way:  # then it is one bad line among good ones
+            if self._is_under_way or 2 * len(missing) > len(self._wanted):  # then it is only a bad line
                 return None
             raise MotewatchError(f"The stream's header has no column {missing[0]!r}, which this detector needs.")
         return separator, [name if name and name not in names[:at] else f"unused {at}" for at, name in enumerate(names)]
@@ -146,7 +143,7 @@ class LineParser:
     def _is_record(self, line: str, number: int) -> bool:
         if not line.strip(f" \t{self._separator}"):
             return False
-        cause = "it is not a JSON object, and no CSV header has come yet"
+        cause = "it is not a line of JSON reports, and no CSV header has come yet"
         if self._header:
             try:
                 quoted = line.count('"') % 2 == 0 and next(csv.reader([line], delimiter=self._separator, strict=True))
@@ -172,21 +169,22 @@ class LineParser:
         return table
 
     def _from_json(self, lines: list[str], numbers: list[int]) -> Table:
-        try:
-            frame = pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
-        except _UNREADABLE:
-            frame = None
+        frame = None
+        if all(line.startswith("{") for line in lines):
+            with suppress(*_UNREADABLE):
+                frame = pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
         if frame is None or frame.height != len(lines) or any(kind.is_nested() for kind in frame.dtypes):
-            records = [(number, self._record(line, number)) for line, number in zip(lines, numbers, strict=True)]
-            numbers = [number for number, record in records if record is not None]
-            keys = {key: pl.String for _, record in records for key in record or ()}
-            frame = pl.DataFrame(
-                [record for _, record in records if record is not None], schema=keys or {"id": pl.String}
-            )
+            found = list(map(self._records, lines, numbers))
+            numbers = np.repeat(numbers, list(map(len, found))).tolist()
+            records = [record for each in found for record in each]
+            keys = {key: pl.String for record in records for key in record}
+            frame = pl.DataFrame(records, schema=keys or {"id": pl.String})
         else:
             # A measurement that was whole so far may have decimals next time.
             self._json_kinds = {
-                key: pl.Float64() if kind.is_integer() and _USUAL_NAME.get(column_key(key)) in self._wanted else kind
+                key: pl.Float64()
+                if kind.is_integer() and self._usual_names.get(column_key(key)) in self._wanted
+                else kind
                 for key, kind in frame.schema.items()
             }
         return Table("the stream", self._renamed(frame), np.array(numbers, int))
@@ -194,7 +192,7 @@ class LineParser:
     def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
         spellings: dict[str, list[pl.Series]] = {}
         for cells in frame:
-            if name := _USUAL_NAME.get(column_key(cells.name)):
+            if name := self._usual_names.get(column_key(cells.name)):
                 spellings.setdefault(name, []).append(cells)
         columns = {
             name: parts[0] if len(parts) == 1 else pl.select(pl.coalesce(parts)).to_series()
@@ -203,30 +201,33 @@ class LineParser:
         absent = {name: pl.repeat(None, frame.height, eager=True) for name in self._wanted if name not in columns}
         return pl.DataFrame(columns | absent)
 
-    def _record(self, line: str, number: int) -> dict[str, str | None] | None:
+    def _records(self, line: str, number: int) -> list[dict[str, str | None]]:
+        """The reports on a line: one, an array of them, or either in an envelope."""
         try:
-            items = json.loads(line).items()
+            records = flat_records(json.loads(line))
         except (ValueError, RecursionError):
-            self._reject(BadLine(number, "it is not valid JSON"))
-            return None
-        known = ((_USUAL_NAME.get(column_key(key)), value) for key, value in items)
-        return {
-            name: None if value is None else str(value).encode(errors="replace").decode()
-            for name, value in known
-            if name
-        }
+            self._reject(BadLine(number, "it is not valid JSON, or holds something other than reports"))
+            return []
+        return [
+            {
+                name: None if value is None else str(value).encode(errors="replace").decode()
+                for key, value in reversed(record.items())  # so that a report's own keys win over its envelope's
+                if (name := self._usual_names.get(column_key(key)))
+            }
+            for record in records
+        ]
 
-    def _sound(self, table: Table) -> Table:
+    def _usable(self, table: Table) -> Table:
         """The rows whose measurements are numbers, now as numbers. A few may be missing."""
         causes: dict[int, str] = {}
         gaps = np.zeros(len(table), int)
         columns = {}
-        for name in [*self._wanted, *({"round"} & set(table.columns))]:
+        for name in [*self._wanted, *({ROUND_NAMES[0]} & set(table.columns))]:
             values, missing = table.parse(name)
             if table.frame[name].dtype == pl.String:
                 columns[name] = values
             wrong = ~(np.abs(values) <= Table.LARGEST)
-            if name == telemetry.MEASUREMENTS[telemetry.IS_CH]:
+            if name in self._flags:
                 wrong |= values * (1 - values) != 0
             if wrong.any():
                 gaps += missing

@@ -9,7 +9,6 @@ import ssl
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -17,9 +16,7 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from motewatch.core.errors import MotewatchError, describe
-from motewatch.core.files import PathLike
-
-REPORTS_TOPIC, ALERTS_TOPIC = "motewatch/reports", "motewatch/alerts"
+from motewatch.monitoring.options import REPORTS_TOPIC, MqttOptions
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _ANSWER_SECONDS = 10
@@ -27,33 +24,21 @@ _MOST_MESSAGE_BYTES = 2**22
 _MOST_UNSENT = 60_000  # message ids have 16 bits
 
 
-@dataclass(frozen=True)
-class Broker:
-    """Where to connect. Credentials come from the environment alone, so that they stay out of arguments and logs."""
-
-    url: str  # mqtt[s]://host[:port][/topic]
-    alerts_topic: str = ALERTS_TOPIC
-    client_id: str | None = None
-    ca_file: PathLike | None = None
-    cert_file: PathLike | None = None
-    key_file: PathLike | None = None
-    allow_plain_password: bool = False
-
-
 class Connection:
     """A lasting session at QoS 1: the broker keeps what is sent while this end is away, and a report is
-    acknowledged only once it is sure to be judged."""
+    acknowledged only once it is sure to be judged. Credentials come from the environment alone, so that they stay
+    out of arguments and logs."""
 
-    def __init__(self, broker: Broker, on_event: Callable[[str], None]) -> None:
+    def __init__(self, options: MqttOptions, on_event: Callable[[str], None]) -> None:
         self.inbox: queue.Queue[bytes | Exception | None] = queue.Queue(20_000)
-        self._broker, self._on_event = broker, on_event
+        self._alerts_topic, self._on_event = options["alerts_topic"], on_event
         self._answered, self._stopping = threading.Event(), False
         self._refusal: str | None = None
         self._offered = self._confirmed = self._bytes_in = 0
-        scheme, self._host, port, self._topic = _parse(broker)
+        scheme, self._host, port, self._topic = _parse(options["mqtt"] or "", self._alerts_topic)
         self._address = f"{self._host}:{port}"
-        identity = hashlib.sha256(f"{socket.gethostname()} {self._topic} {broker.alerts_topic}".encode()).hexdigest()
-        client_id = broker.client_id or f"motewatch-{identity[:12]}"
+        identity = hashlib.sha256(f"{socket.gethostname()} {self._topic} {self._alerts_topic}".encode()).hexdigest()
+        client_id = options["client_id"] or f"motewatch-{identity[:12]}"
         self._client = client = paho.Client(
             CallbackAPIVersion.VERSION2, client_id, clean_session=False, manual_ack=True
         )
@@ -63,21 +48,23 @@ class Connection:
         client.reconnect_delay_set(1, 10)
         client.max_queued_messages_set(_MOST_UNSENT)
         try:
-            self._secure(scheme)
+            self._secure(scheme, options)
             client.connect(self._host, port)
         except (OSError, ValueError) as error:
-            raise MotewatchError(f"Cannot connect to the broker at {self._address}: {describe(error)}.") from None
+            raise MotewatchError(
+                f"Cannot connect to the broker at {self._address}: {describe(error)}.", "mqtt"
+            ) from None
         client.loop_start()
         if not self._answered.wait(_ANSWER_SECONDS) or self._refusal:
             self.close()
-            raise MotewatchError(f"The broker at {self._address} {self._refusal or 'did not answer as MQTT'}.")
+            raise MotewatchError(f"The broker at {self._address} {self._refusal or 'did not answer as MQTT'}.", "mqtt")
 
     def stop_accepting(self) -> None:
         self._stopping = True
 
     def publish(self, line: bytes) -> None:
         self._offered += 1
-        self._client.publish(self._broker.alerts_topic, line, qos=1)
+        self._client.publish(self._alerts_topic, line, qos=1)
 
     def close(self) -> int:
         """Wait while alerts still go out, then leave. Returns how many the broker never confirmed."""
@@ -92,19 +79,18 @@ class Connection:
         self._client.loop_stop()
         return self._offered - self._confirmed
 
-    def _secure(self, scheme: str) -> None:
-        broker = self._broker
+    def _secure(self, scheme: str, options: MqttOptions) -> None:
         username, password = os.environ.get("MOTEWATCH_MQTT_USERNAME"), os.environ.get("MOTEWATCH_MQTT_PASSWORD")
         if scheme == "mqtts":
-            context = ssl.create_default_context(cafile=broker.ca_file)
-            if broker.cert_file is not None:
-                context.load_cert_chain(broker.cert_file, broker.key_file)
+            context = ssl.create_default_context(cafile=options["ca_file"])
+            if options["cert_file"] is not None:
+                context.load_cert_chain(options["cert_file"], options["key_file"])
             self._client.tls_set_context(context)
-        elif broker.ca_file or broker.cert_file:
+        elif options["ca_file"] or options["cert_file"]:
             raise MotewatchError("certificates need a URL that begins with mqtts://")
-        elif password and self._host not in ("localhost", "127.0.0.1", "::1") and not broker.allow_plain_password:
+        elif password and self._host not in ("localhost", "127.0.0.1", "::1") and not options["allow_plain_password"]:
             raise MotewatchError(
-                "the password would cross the network unencrypted. Use mqtts://, or --allow-plain-password"
+                "the password would cross the network unencrypted. Use mqtts://, or `allow_plain_password`"
             )
         if username is not None:
             self._client.username_pw_set(username, password)
@@ -136,9 +122,9 @@ class Connection:
             self._on_event("Lost the broker; trying again")
 
     def _received(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
-        if message.topic != self._broker.alerts_topic:  # a wildcard may match our own alerts
+        if message.topic != self._alerts_topic:  # a wildcard may match our own alerts
             payload = bytes(message.payload)
-            if payload.startswith((b"{\n", b"{\r\n")):  # one indented object
+            if payload.startswith((b"{\n", b"{\r\n", b"[\n", b"[\r\n")):  # one indented value
                 payload = payload.replace(b"\n", b" ")
             self._bytes_in = len(payload) + (0 if self.inbox.empty() else self._bytes_in)
             while (
@@ -154,21 +140,22 @@ class Connection:
         self._confirmed += 1
 
 
-def _parse(broker: Broker) -> tuple[str, str, int, str]:
+def _parse(address: str, alerts_topic: str) -> tuple[str, str, int, str]:
     """No message repeats the URL, in case it holds a secret."""
-    if "@" in broker.url:
+    if "@" in address:
         raise MotewatchError(
             "Other users can see a command's arguments, so the URL may not hold credentials. "
-            "Set MOTEWATCH_MQTT_USERNAME and MOTEWATCH_MQTT_PASSWORD."
+            "Set MOTEWATCH_MQTT_USERNAME and MOTEWATCH_MQTT_PASSWORD.",
+            "mqtt",
         )
-    if not broker.alerts_topic or {"#", "+"} & set(broker.alerts_topic):
-        raise MotewatchError("The topic for alerts must be one topic, with no wildcard.")
+    if not alerts_topic or {"#", "+"} & set(alerts_topic):
+        raise MotewatchError("The topic for alerts must be one topic, with no wildcard.", "alerts_topic")
     try:
-        url = urlsplit(broker.url.replace("#", "%23"))
+        url = urlsplit(address.replace("#", "%23"))
         port = url.port or _PORTS[url.scheme]
         topic = unquote(url.path[1:]) or REPORTS_TOPIC
         if url.scheme in _PORTS and url.hostname and re.fullmatch(r"((\+|[^/+#]*)/)*(#|\+|[^/+#]*)", topic):
             return url.scheme, url.hostname, port, topic
     except (KeyError, ValueError):
         pass
-    raise MotewatchError("The broker's URL must be like mqtt://host:1883/topic or mqtts://host/topic.")
+    raise MotewatchError("The broker's URL must be like mqtt://host:1883/topic or mqtts://host/topic.", "mqtt")

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import IO, Protocol
 
 from motewatch.core.errors import MotewatchError
-from motewatch.monitoring.lines import MAX_LINE
+from motewatch.monitoring.lines import MAX_JSON_LINE
 
 _READ_BYTES = 2**20
 _PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"PAR1")
@@ -43,7 +43,7 @@ class StreamSource:
                 if b"\n" not in chunk and b"\r" in chunk[:-1]:  # lines that end in a carriage return alone
                     chunk = chunk.replace(b"\r", b"\n")
                 lines, newline, rest = (rest + chunk).rpartition(b"\n")
-                rest = rest[: 4 * MAX_LINE + 4]  # an endless line is refused all the same
+                rest = rest[: 4 * MAX_JSON_LINE + 4]  # an endless line is refused all the same
                 if newline:
                     self.inbox.put(lines + newline)
             if rest and not self._stopping:

@@ -1,27 +1,27 @@
-"""Watching a stream of reports."""
+"""Watching a stream of reports: from a source's lines, through rounds and verdicts, to alerts."""
 
 import queue
-import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import IO
 
 import numpy as np
-import orjson
 import polars as pl
 
-from motewatch.core.arrays import Array, Floats
+from motewatch.core.arrays import Floats
+from motewatch.core.errors import MotewatchError
 from motewatch.core.workers import job_count
-from motewatch.detection.detector import CONTEXT, ROW, Detector, Verdicts, judge
+from motewatch.detection.detector import Detector, Verdicts
 from motewatch.detection.evidence import Evidence
-from motewatch.detection.leach.features import FEATURES, row_features
-from motewatch.detection.leach.rounds import Ready, Tracker
-from motewatch.detection.leach.telemetry import DATA_R, ENERGY, IS_CH, ROUND, TICKET, TO_BS, read_reports
+from motewatch.detection.profile import POSITION, ROUND
+from motewatch.detection.rounds import Ready, Tracker
+from motewatch.monitoring.alerts import Alert, make_alerts
 from motewatch.monitoring.lines import BadLine, LineParser
-from motewatch.monitoring.sources import Source
+from motewatch.monitoring.options import MqttOptions
+from motewatch.monitoring.sources import Source, StreamSource
 
 _POLL_SECONDS = 0.05
 _BATCH_BYTES = 2**22
@@ -29,47 +29,74 @@ _WORTH_THREADS = 5000  # reports
 
 
 @dataclass(frozen=True)
-class Alert:
-    id: int | str | None
-    node: int | str | None
-    round: float | None
-    network: int | str | None
-    attack: str
-    probability: float
-    evidence: dict[str, float]  # the measurements that drove it, strongest first
-    judged_by: str  # "context" or "row"
-    unfamiliar: bool
+class Listeners:
+    """Where a watch's findings go; `motewatch.watch` describes each."""
 
-    def as_json(self) -> bytes:
-        return orjson.dumps(self)
+    on_alerts: Callable[[Sequence[Alert]], None]
+    on_bad_line: Callable[[BadLine], None] = lambda bad: None
+    on_reports: Callable[[pl.DataFrame], None] | None = None
+    on_event: Callable[[str], None] = lambda event: None
 
 
 @dataclass
 class Tally:
+    """What a watch has done.
+
+    Attributes:
+        reports: Reports judged.
+        alerts: Those judged to be attacks.
+        judged_alone: Those judged without their round.
+        bad_lines: Lines skipped. Of a line that holds several reports, each skipped report counts.
+        unpublished: Alerts that the broker never confirmed.
+    """
+
     reports: int = 0
     alerts: int = 0
     judged_alone: int = 0
     bad_lines: int = 0
-    unpublished: int = 0  # alerts that the broker never confirmed
+    unpublished: int = 0
+
+
+def watch_stream(
+    detector: Detector, stream: IO[bytes] | None, listeners: Listeners, timeout: float, stop: threading.Event
+) -> Tally:
+    watcher = Watcher(detector, listeners)
+    listeners.on_event("Listening")
+    # Unbuffered, because Python cannot exit while a thread waits on a buffered standard input.
+    watcher.follow(StreamSource(stream or sys.stdin.buffer.raw), timeout, stop)  # type: ignore[union-attr]
+    return watcher.tally
+
+
+def watch_broker(
+    detector: Detector, options: MqttOptions, listeners: Listeners, timeout: float, stop: threading.Event
+) -> Tally:
+    """Alerts also go back to the broker."""
+    from motewatch.monitoring.mqtt import Connection
+
+    def publish(alerts: Sequence[Alert]) -> None:
+        for alert in alerts:
+            connection.publish(alert.as_json())
+        listeners.on_alerts(alerts)
+
+    watcher = Watcher(detector, replace(listeners, on_alerts=publish))
+    connection = Connection(options, listeners.on_event)
+    try:
+        watcher.follow(connection, timeout, stop)
+    finally:
+        watcher.tally.unpublished = connection.close()
+    return watcher.tally
 
 
 class Watcher:
-    def __init__(
-        self,
-        model: Detector,
-        on_alerts: Callable[[Sequence[Alert]], None],
-        on_bad_line: Callable[[BadLine], None],
-        on_reports: Callable[[pl.DataFrame], None] | None = None,
-    ) -> None:
-        self.tally, self._on_reports = Tally(), on_reports
-        self._model, self._on_alerts, self._on_bad_line = model, on_alerts, on_bad_line
-        self._parser, self._tracker = LineParser(model.schema.names, self._count_bad_line), Tracker()
-        models = {name: model.predictors[name] for name in (CONTEXT, ROW) if name in model.predictors}
-        self._evidence = {name: Evidence(predictor, model.honest) for name, predictor in models.items()}
-        # Who sent each report that is yet to be judged.
+    def __init__(self, detector: Detector, listeners: Listeners) -> None:
+        self.tally, self._first_bad_line = Tally(), BadLine(0, "")
+        self._detector, self._profile, self._listeners = detector, detector.profile, listeners
+        self._parser, self._tracker = LineParser(self._profile, self._count_bad_line), Tracker(self._profile)
+        self._evidence = Evidence(detector)
+        # Who sent each report that is yet to be judged, and its position in the stream.
         self._names = pl.DataFrame(schema=dict.fromkeys(("id", "node", "network"), pl.String))
-        self._tickets = np.empty(0)
-        self._next_ticket, self._cores = 0, job_count(None)
+        self._positions = np.empty(0)
+        self._next_position, self._cores = 0, job_count(None)
         self._warm_up()
 
     def follow(self, source: Source, timeout: float, stop: threading.Event) -> None:
@@ -102,13 +129,16 @@ class Watcher:
         self.finish()
         if isinstance(ending, Exception):
             raise ending
+        if self.tally.bad_lines and not self.tally.reports:
+            first = self._first_bad_line
+            raise MotewatchError(f"Nothing was judged, because every line was bad. Line {first.line:,}: {first.cause}.")
 
     def feed(self, content: bytes, now: float) -> None:
         for table in self._parser.parse(content):
-            reports = read_reports(table, self._model.schema.names, self._next_ticket)
-            self._next_ticket += len(table)
+            reports = self._profile.read(table, self._next_position)
+            self._next_position += len(table)
             self._names = pl.concat([self._names, reports.names], rechunk=True)
-            self._tickets = np.append(self._tickets, reports.values[:, TICKET])
+            self._positions = np.append(self._positions, reports.values[:, POSITION])
             self._judge(self._tracker.add(reports.values, now))
 
     def finish(self) -> None:
@@ -117,95 +147,50 @@ class Watcher:
     def _judge(self, ready: Ready) -> None:
         if not ready.in_rounds and not ready.alone:
             return
-        reports = np.concatenate([*ready.in_rounds, *ready.alone])
-        features = np.concatenate(ready.features) if ready.features else np.empty((0, len(FEATURES)), np.float32)
+        detector, reports = self._detector, np.concatenate([*ready.in_rounds, *ready.alone])
+        features = np.concatenate(ready.features) if ready.features else np.empty((0, 0), np.float32)
         threads = self._cores if len(reports) > _WORTH_THREADS else 1
-        verdicts = judge(self._model, reports, features, np.arange(len(reports)) < len(features), threads)
-        places = np.searchsorted(self._tickets, reports[:, TICKET])
-        flagged = np.flatnonzero(verdicts.labels != self._model.honest)
+        verdicts = detector.judge(reports, features, np.arange(len(reports)) < len(features), threads)
+        places = np.searchsorted(self._positions, reports[:, POSITION])
+        flagged = np.flatnonzero(verdicts.labels != detector.honest)
         flagged = flagged[np.argsort(places[flagged])]
         self.tally.reports += len(reports)
         self.tally.judged_alone += int((~verdicts.in_context).sum())
         self.tally.alerts += len(flagged)
         if len(flagged):
-            found, classes = verdicts.take(flagged), self._model.schema.classes
-            rounds = [None if number != number else _plain(number) for number in reports[flagged, ROUND].tolist()]
-            parts = zip(
-                self._names[places[flagged]].iter_rows(),
-                rounds,
-                found.labels.tolist(),
-                found.confidence.round(6).tolist(),
-                self._explain(reports, features, flagged, found.labels, found.in_context),
-                found.in_context.tolist(),
-                found.unfamiliar.tolist(),
-                strict=True,
-            )
-            self._on_alerts(
-                [
-                    Alert(
-                        _name(id_),
-                        _name(node),
-                        number,
-                        _name(network),
-                        classes[label],
-                        chance,
-                        why,
-                        CONTEXT if whole else ROW,
-                        odd,
-                    )
-                    for (id_, node, network), number, label, chance, why, whole, odd in parts
-                ]
-            )
-        if self._on_reports is not None:
-            self._on_reports(self._summary(reports, verdicts, places)[np.argsort(places)])
-        waiting = np.delete(np.arange(len(self._tickets)), places)
-        self._names, self._tickets = self._names[waiting], self._tickets[waiting]
+            found, names = verdicts.take(flagged), self._names[places[flagged]]
+            evidence = self._evidence.of(reports[flagged], features[flagged[found.in_context]], found)
+            alerts = make_alerts(detector.schema.classes, names, reports[flagged, ROUND], found, evidence)
+            self._listeners.on_alerts(alerts)
+        if self._listeners.on_reports is not None:
+            self._listeners.on_reports(self._as_frame(self._names[places], reports, verdicts)[np.argsort(places)])
+        waiting = np.delete(np.arange(len(self._positions)), places)
+        self._names, self._positions = self._names[waiting], self._positions[waiting]
         if len(places) > len(waiting):
             # Gathered text still points into its old buffers, which would otherwise pile up.
             self._names = pl.DataFrame(self._names.to_dict(as_series=False), schema=self._names.schema)
 
-    def _summary(self, reports: Floats, verdicts: Verdicts, places: Array) -> pl.DataFrame:
-        numbers = {"round": ROUND, "is_head": IS_CH, "received": DATA_R, "forwarded": TO_BS, "energy": ENERGY}
-        return self._names[places].with_columns(
-            *(pl.Series(name, reports[:, column]) for name, column in numbers.items()),
-            label=pl.Series(self._model.schema.classes).gather(verdicts.labels),
+    def _as_frame(self, names: pl.DataFrame, reports: Floats, verdicts: Verdicts) -> pl.DataFrame:
+        return names.with_columns(
+            *map(pl.Series, self._profile.measurements, self._profile.measured(reports).T),
+            round=reports[:, ROUND],
+            suspect=self._profile.suspects(reports),
+            label=pl.Series(self._detector.schema.classes).gather(verdicts.labels),
             probability=verdicts.confidence,
-            alert=verdicts.labels != self._model.honest,
+            alert=verdicts.labels != self._detector.honest,
         )
 
-    def _explain(self, reports: Floats, features: Array, rows: Array, labels: Array, in_context: Array) -> list[Any]:
-        reasons: list[Any] = [None] * len(rows)
-        for name, chosen in ((CONTEXT, np.flatnonzero(in_context)), (ROW, np.flatnonzero(~in_context))):
-            if len(chosen):
-                inputs = features[rows[chosen]] if name == CONTEXT else row_features(reports[rows[chosen]])
-                columns = self._evidence[name].strongest(inputs, labels[chosen])
-                values = np.take_along_axis(inputs, columns, axis=1).astype(float).clip(-1e38, 1e38).round(4)
-                for place, strongest, numbers in zip(chosen.tolist(), columns.tolist(), values.tolist(), strict=True):
-                    reasons[place] = {
-                        FEATURES[column]: number for column, number in zip(strongest, numbers, strict=True)
-                    }
-        return reasons
-
     def _count_bad_line(self, bad: BadLine) -> None:
+        if not self.tally.bad_lines:
+            self._first_bad_line = bad
         self.tally.bad_lines += 1
-        self._on_bad_line(bad)
+        self._listeners.on_bad_line(bad)
 
     def _warm_up(self) -> None:
         """Load the compiled code now, so that the first round is judged as fast as the rest."""
-        tracker, reports = Tracker(), np.zeros((1, TICKET + 1))
+        tracker, reports = Tracker(self._profile), np.zeros((2, self._profile.width))
         tracker.add(reports)
-        features = tracker.close().features[0]
-        for rebuilt in (np.ones(1, bool), np.zeros(1, bool)):
-            verdicts = judge(self._model, reports, features[rebuilt], rebuilt, 1)
-            self._explain(reports, features, np.arange(1), verdicts.labels, verdicts.in_context)
-
-
-def _plain(number: float) -> float:
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
-
-
-@lru_cache(maxsize=4096)
-def _name(text: str | None) -> int | str | None:
-    """A plain whole number as one; anything else, such as 007, as the text that it is."""
-    number = re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", text or "")
-    return int(number[1]) if number else text
+        tracker.close()
+        features = np.zeros((1, len(self._profile.features.names)), np.float32)
+        verdicts = self._detector.judge(reports, features, np.array([True, False]), 1)
+        self._evidence.of(reports, features, verdicts)

@@ -45,12 +45,12 @@ def performance(metrics: Any, answers: Answers, quantity: str, prefix: str = "")
         summary,
     ]
     if hasattr(metrics, "by_round_size"):
-        groups = {"flag every head (a baseline)": metrics.flag_every_head}
+        groups = {f"flag every {metrics.suspect} (a baseline)": metrics.baseline}
         groups |= {f"rounds of {size} reports": rates for size, rates in metrics.by_round_size.items()}
         blocks.append(
             Tabular(
                 f"{prefix}Scores by round size",
-                ("group", "rows", "error", "attacks flagged", "honest heads flagged"),
+                ("group", "rows", "error", "attacks flagged", f"honest {metrics.suspect}s flagged"),
                 [(name, *vars(rates).values()) for name, rates in groups.items()],
             )
         )

@@ -16,9 +16,11 @@ from motewatch.core.tables import Table, read_table
 from motewatch.coverage.published import COLUMNS, formula_grid, published_settings
 from motewatch.coverage.random.scenario import Scenario
 from motewatch.coverage.random.sweep import sweep
-from motewatch.detection.dataset import Labelled, find_honest
+from motewatch.detection.dataset import LabelledReports, find_honest
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
-from motewatch.detection.leach import telemetry
+from motewatch.detection.leach.columns import HEAD_NAMES, SPELLINGS
+from motewatch.detection.leach.profile import Leach
+from motewatch.detection.profile import ID_NAMES
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.samples import Samples, hold_out
 from motewatch.learning.schema import Input, Schema, find_inputs, read_target
@@ -36,7 +38,7 @@ class StudyData:
     schema: Schema
     samples: Samples
     comparable: bool  # whether the paper's figures are for this table
-    telemetry: Labelled | None = None
+    telemetry: LabelledReports | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -70,16 +72,18 @@ def barrier_data(name: str, table: Table) -> StudyData:
 def telemetry_data(name: str, table: Table, comparable: bool, quick: bool, seed: int) -> StudyData:
     target = table.require(*LABEL_COLUMNS, "target")
     labels, classes = read_target(table, target, CLASSIFICATION, attack_key)
-    reports = telemetry.read_reports(table, telemetry.MEASUREMENTS).values
-    labelled = Labelled(reports, labels, classes, find_honest(table.source, classes), seed)
+    profile = Leach()
+    reports = profile.read(table).values
+    honest = find_honest(table.source, classes, labels, profile.suspects(reports), None)
+    labelled = LabelledReports(profile, reports, labels, classes, honest, seed)
     if quick and len(table) > 2 * _QUICK_ROWS:
         everything = np.arange(len(table))
         runs, kinds = labelled.runs_of(everything) if labelled.has_order else (everything, labels)
         kept = np.isin(runs, hold_out(kinds, _QUICK_ROWS / len(table), generator(seed))[1])
         return telemetry_data(f"part of {name}", table.take(np.flatnonzero(kept)), comparable, False, seed)
     # WSN-DS's 18 columns, in its order, whatever else the file has.
-    first, *others = telemetry.SPELLINGS
-    found = (table.find(*names) for names in (telemetry.ID_NAMES, ("Time",), first, telemetry.HEAD_NAMES, *others))
+    first, *others = SPELLINGS
+    found = (table.find(*names) for names in (ID_NAMES, ("Time",), first, HEAD_NAMES, *others))
     schema = Schema(target, tuple(Input(column) for column in found if column and table.holds_numbers(column)), classes)
     samples = Samples(schema.matrix(table), labels, len(classes))
     return StudyData(name, table.sha256(), schema, samples, comparable, labelled)

@@ -7,8 +7,8 @@ import numpy as np
 
 from motewatch.core.progress import Progress
 from motewatch.core.seeds import generator
-from motewatch.detection.leach.telemetry import MEASUREMENTS
-from motewatch.detection.training import Trainer
+from motewatch.detection.leach.columns import MEASUREMENTS
+from motewatch.detection.training import DetectorTraining
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.metrics import classification_metrics, regression_metrics
 from motewatch.learning.predictor import Predictor
@@ -144,10 +144,10 @@ def _plain(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engin
 
 def _detector(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engine, threads: int) -> Result:
     assert data.telemetry is not None
-    trainer = Trainer(
+    training = DetectorTraining(
         data.telemetry, replace(data.schema, inputs=tuple(map(Input, MEASUREMENTS))), _settings(entry, seed), engine
     )
-    search, thresholds = trainer.tune(split[0], "random")
-    model = trainer.fit(split[0], search, thresholds)
+    search, thresholds = training.tune(split[0], "random")
+    model = training.fit(split[0], search, thresholds)
     learn, test = map(data.samples.take, split)
-    return Result(*trainer.score(model, split[1]), search, None, learn, test, np.nan, np.nan)
+    return Result(*training.score(model, split[1]), search, None, learn, test, np.nan, np.nan)

@@ -26,11 +26,10 @@ from motewatch.core.results import to_json
 from motewatch.core.tables import Table, read_table, table_bytes
 from motewatch.core.workers import job_count
 from motewatch.coverage.site.regions import parse_region
-from motewatch.detection.leach.telemetry import MEASUREMENTS, read_reports
 from motewatch.learning.model import Model
+from motewatch.monitoring.monitor import Monitor
 from motewatch.web import limits, requests
 from motewatch.web.guard import Guard, refusal
-from motewatch.web.monitor import Monitor
 
 _INLINE_ROWS = 4  # handing so few to a thread would cost more than answering them
 _UPLOADS = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".geojson", ".json")
@@ -129,7 +128,7 @@ def create_app(
 
     @app.post("/api/monitor/example")
     async def example() -> Response:
-        monitor.replay("A generated example")
+        monitor.replay_example()
         return _json({})
 
     @app.post("/api/monitor/replay")
@@ -137,8 +136,7 @@ def create_app(
         def start() -> dict[str, int]:
             with _uploaded(body.name, body.content) as path:
                 table = read_table(path)
-                read_reports(table, models["detector"].schema.names if "detector" in models else MEASUREMENTS)
-            monitor.replay(body.name, table.frame)
+                monitor.replay(body.name, table)
             return {"rows": len(table)}
 
         return await slow.answer(start)

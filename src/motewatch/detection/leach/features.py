@@ -1,15 +1,16 @@
-"""What a detector looks at. Training, files and streams all come through here.
-
-Nothing is taken from a later round or a label, and no id or time is used as a number.
-"""
+"""What a detector of LEACH looks at: a report, its cluster, its round, and the past of its node and network."""
 
 import math
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.compiled import compiled, inlined
-from motewatch.detection.leach.telemetry import (
+from motewatch.detection.leach.columns import (
     ADV_R,
     ADV_S,
     DATA_R,
@@ -20,10 +21,10 @@ from motewatch.detection.leach.telemetry import (
     JOIN_R,
     JOIN_S,
     MEASUREMENTS,
-    NODE,
     SCH_S,
     TO_BS,
 )
+from motewatch.detection.profile import NODE, Features
 
 _RATIOS = (
     "share of data forwarded",
@@ -46,9 +47,9 @@ _CONDUCT = (
     "sent several schedules",
     "packets sent when alone",
 )
-ROW_FEATURES = (*MEASUREMENTS, *_RATIOS)
-FEATURES = (
-    *ROW_FEATURES,
+_ROW_NAMES = (*MEASUREMENTS, *_RATIOS)
+_NAMES = (
+    *_ROW_NAMES,
     *(f"{whose}: {name}" for whose in ("own past", "this round's heads", "all heads so far") for name in _CONDUCT),
     "own past: share of rounds as head",
     "own past: last energy",
@@ -61,19 +62,33 @@ FEATURES = (
     "cluster: head's schedules per join",
 )
 
-_RAW, _ROW, _SIGNS, _ALL = len(MEASUREMENTS), len(ROW_FEATURES), len(_CONDUCT), len(FEATURES)
-_LOG_ENERGY = _CONDUCT.index("log energy")
+_RAW, _ROW, _SIGNS, _ALL = len(MEASUREMENTS), len(_ROW_NAMES), len(_CONDUCT), len(_NAMES)
 
 # A node's memory: for each sign of conduct and for being head, a running mean and its count; then its last energy.
 _WAS_HEAD, _COUNTS = _SIGNS, _SIGNS + 1
 _LAST_ENERGY = 2 * _COUNTS
-MEMORY = _LAST_ENERGY + 1
+_MEMORY = _LAST_ENERGY + 1
 
 # Older rounds fade, so that a network watched for a year looks like one watched for an hour.
 _NODE_SPAN, _NETWORK_SPAN = 20, 400
 
 # A round counts as rebuilt when the protocol's own counters say that most of it is here.
-_LEAST_ADVERTS, _LEAST_MEMBERS, _MOST_CONFLICTS = 0.55, 0.55, 0.1
+_LEAST_ADVERTS, _LEAST_MEMBERS = 0.55, 0.55
+
+
+def _places(names: tuple[str, ...]) -> Callable[[str], int]:
+    """Lets compiled code find a column by its name. The search is made once, by the compiler."""
+
+    def place(_: Any, name: Any) -> Any:
+        if isinstance(name, types.StringLiteral):
+            index = names.index(name.literal_value)
+            return types.intp(name), lambda context, *_: context.get_constant(types.intp, index)
+        return None
+
+    return cast(Callable[[str], int], intrinsic(prefer_literal=True)(place))
+
+
+_feature, _sign = _places(_NAMES), _places(_CONDUCT)
 
 
 @inlined
@@ -82,58 +97,43 @@ def _ratio(part: float, whole: float) -> float:
 
 
 @inlined
-def _flag(applies: bool, holds: bool) -> float:
-    return (1.0 if holds else 0.0) if applies else math.nan
+def _where(applies: bool, value: float) -> float:
+    return value * 1.0 if applies else math.nan
 
 
 @compiled
-def row_features(reports: Floats) -> Array:
+def _of_rows(reports: Floats) -> Array:
     features = np.empty((len(reports), _ROW), np.float32)
     for row in range(len(reports)):
         for column in range(_RAW):
             features[row, column] = reports[row, column]
         received, forwarded, joins = reports[row, DATA_R], reports[row, TO_BS], reports[row, JOIN_R]
-        features[row, _RAW] = _ratio(forwarded, received)
-        features[row, _RAW + 1] = _ratio(reports[row, SCH_S], joins)
-        features[row, _RAW + 2] = _ratio(received, joins)
-        features[row, _RAW + 3] = _ratio(reports[row, ENERGY], forwarded + reports[row, DATA_S] + 1)
-        features[row, _RAW + 4] = received - forwarded
-        features[row, _RAW + 5] = _ratio(forwarded, _ratio(received, joins))
+        features[row, _feature("share of data forwarded")] = _ratio(forwarded, received)
+        features[row, _feature("schedules per join")] = _ratio(reports[row, SCH_S], joins)
+        features[row, _feature("data per join")] = _ratio(received, joins)
+        packets = forwarded + reports[row, DATA_S]
+        features[row, _feature("energy per packet")] = _ratio(reports[row, ENERGY], packets + 1)
+        features[row, _feature("data not forwarded")] = received - forwarded
+        features[row, _feature("forwarded per frame")] = _ratio(forwarded, _ratio(received, joins))
     return features
 
 
 @compiled
-def distinct_reports(reports: Floats) -> tuple[Ints, Ints, bool, bool]:
-    """Each node's first report, by node; for every report, which of those it is or repeats (-1 if it conflicts);
-    whether they come from one round of one network; and whether enough of that round is here."""
-    order = np.argsort(reports[:, NODE], kind="mergesort")
-    firsts, stands_for = np.empty(len(reports), np.int64), np.empty(len(reports), np.int64)
-    count = conflicts = 0
+def _is_whole(reports: Floats) -> bool:
     sent = heard = joined = admitted = 0.0
-    for row in order:
-        if count and reports[row, NODE] == reports[firsts[count - 1], NODE]:
-            same = True
-            for column in range(_RAW):
-                same &= not abs(reports[row, column] - reports[firsts[count - 1], column]) > 0
-            stands_for[row] = count - 1 if same else -1
-            conflicts += not same
-            continue
-        firsts[count], stands_for[row] = row, count
-        count += 1
+    for row in range(len(reports)):
         # max() keeps its first argument when the second is NaN.
         sent, heard = sent + max(0.0, reports[row, ADV_S]), max(heard, reports[row, ADV_R])
         joined, admitted = joined + max(0.0, reports[row, JOIN_S]), admitted + max(0.0, reports[row, JOIN_R])
-    whole = sent >= _LEAST_ADVERTS * heard and joined >= _LEAST_MEMBERS * admitted
-    return firsts[:count], stands_for, conflicts <= _MOST_CONFLICTS * count, whole
+    return sent >= _LEAST_ADVERTS * heard and joined >= _LEAST_MEMBERS * admitted
 
 
 @compiled
-def round_features(reports: Floats, memories: Floats, slots: Ints, network: Floats) -> Array:
-    """One round, with one report a node, sorted by node. The nodes' `memories` and the `network`'s are then updated."""
+def _of_round(reports: Floats, memories: Floats, slots: Ints, network: Floats) -> Array:
     count = len(reports)
-    alone = row_features(reports)
+    alone = _of_rows(reports)
     conduct = np.full((count, _SIGNS), np.nan)
-    this_round = np.zeros(MEMORY)
+    this_round = np.zeros(_MEMORY)
     head_of = np.full(count, -1, np.int64)
     members, sent_to = np.zeros(count), np.zeros(count)
     nodes = reports[:, NODE].copy()
@@ -158,20 +158,23 @@ def round_features(reports: Floats, memories: Floats, slots: Ints, network: Floa
         memory, head = memories[slots[row]], head_of[row]
         for column in range(_ROW):
             features[row, column] = alone[row, column]
-        for sign in range(_SIGNS):
-            features[row, _ROW + sign] = _recall(memory, sign)
-            features[row, _ROW + _SIGNS + sign] = _recall(this_round, sign)
-            features[row, _ROW + 2 * _SIGNS + sign] = _recall(network, sign)
-        at = _ROW + 3 * _SIGNS
-        features[row, at] = _recall(memory, _WAS_HEAD)
-        features[row, at + 1] = memory[_LAST_ENERGY] if memory[_COUNTS + _WAS_HEAD] else math.nan
-        features[row, at + 2] = conduct[row, _LOG_ENERGY] - _recall(memory, _LOG_ENERGY)
-        features[row, at + 3] = conduct[row, _LOG_ENERGY] - _recall(this_round, _LOG_ENERGY)
-        features[row, at + 4] = heads / count
-        features[row, at + 5] = reports[row, ADV_R] - heads + (head == row)
-        features[row, at + 6] = members[head] if head >= 0 else math.nan
-        features[row, at + 7] = _ratio(reports[head, DATA_R], sent_to[head]) if head >= 0 else math.nan
-        features[row, at + 8] = alone[head, _RAW + 1] if head >= 0 else math.nan
+        for sign in range(_SIGNS):  # each of these three begins a block, with a column for every sign
+            features[row, _feature("own past: adverts sent") + sign] = _recall(memory, sign)
+            features[row, _feature("this round's heads: adverts sent") + sign] = _recall(this_round, sign)
+            features[row, _feature("all heads so far: adverts sent") + sign] = _recall(network, sign)
+        has_past, has_head = memory[_COUNTS + _WAS_HEAD] > 0, head >= 0
+        features[row, _feature("own past: share of rounds as head")] = _recall(memory, _WAS_HEAD)
+        features[row, _feature("own past: last energy")] = _where(has_past, memory[_LAST_ENERGY])
+        energy, log_energy = conduct[row, _sign("log energy")], _sign("log energy")
+        features[row, _feature("energy against own past")] = energy - _recall(memory, log_energy)
+        features[row, _feature("energy against this round's heads")] = energy - _recall(this_round, log_energy)
+        features[row, _feature("this round: share of heads")] = heads / count
+        other_heads = heads - (head == row)
+        features[row, _feature("this round: adverts heard beyond its heads")] = reports[row, ADV_R] - other_heads
+        heard, schedules = _ratio(reports[head, DATA_R], sent_to[head]), alone[head, _feature("schedules per join")]
+        features[row, _feature("cluster: members")] = _where(has_head, members[head])
+        features[row, _feature("cluster: share of data heard")] = _where(has_head, heard)
+        features[row, _feature("cluster: head's schedules per join")] = _where(has_head, schedules)
 
         for sign in range(_SIGNS):
             _remember(memory, sign, conduct[row, sign], _NODE_SPAN)
@@ -183,16 +186,16 @@ def round_features(reports: Floats, memories: Floats, slots: Ints, network: Floa
 @inlined
 def _describe_conduct(reports: Floats, alone: Array, row: int, conduct: Floats) -> None:
     forwarded, joins = reports[row, TO_BS], reports[row, JOIN_R]
-    conduct[row, 0] = reports[row, ADV_S]
-    conduct[row, 1] = reports[row, ADV_R]
-    conduct[row, 2] = forwarded
-    conduct[row, 3] = _flag(forwarded >= 0, forwarded == 0)
-    conduct[row, 4] = _flag(reports[row, DATA_R] > 0 and forwarded >= 0, forwarded == 0)
-    conduct[row, 5] = alone[row, _RAW + 5]
-    conduct[row, 6] = math.log(reports[row, ENERGY] + 1e-3) if reports[row, ENERGY] >= 0 else math.nan
-    conduct[row, 7] = _flag(joins >= 0, joins == 0)
-    conduct[row, 8] = _flag(joins > 1, reports[row, SCH_S] > 1)
-    conduct[row, 9] = forwarded if joins == 0 else math.nan
+    conduct[row, _sign("adverts sent")] = reports[row, ADV_S]
+    conduct[row, _sign("adverts heard")] = reports[row, ADV_R]
+    conduct[row, _sign("packets forwarded")] = forwarded
+    conduct[row, _sign("forwarded nothing")] = _where(forwarded >= 0, forwarded == 0)
+    conduct[row, _sign("dropped all data")] = _where(reports[row, DATA_R] > 0 and forwarded >= 0, forwarded == 0)
+    conduct[row, _sign("forwarded per frame")] = alone[row, _feature("forwarded per frame")]
+    conduct[row, _sign("log energy")] = _where(reports[row, ENERGY] >= 0, math.log(reports[row, ENERGY] + 1e-3))
+    conduct[row, _sign("had no members")] = _where(joins >= 0, joins == 0)
+    conduct[row, _sign("sent several schedules")] = _where(joins > 1, reports[row, SCH_S] > 1)
+    conduct[row, _sign("packets sent when alone")] = _where(joins == 0, forwarded)
 
 
 @inlined
@@ -205,3 +208,6 @@ def _remember(memory: Floats, sign: int, value: float, span: int) -> None:
 @inlined
 def _recall(memory: Floats, sign: int) -> float:
     return memory[sign] if memory[_COUNTS + sign] else math.nan
+
+
+FEATURES = Features(_ROW_NAMES, _NAMES, _of_rows, _of_round, _MEMORY, _is_whole)

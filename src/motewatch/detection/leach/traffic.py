@@ -10,11 +10,15 @@ from numpy.random import Generator as Random
 from scipy.spatial import KDTree
 
 from motewatch.core.arrays import Flags, Floats, Ints
-from motewatch.detection.leach import telemetry as t
+from motewatch.core.progress import OnProgress, Progress
+from motewatch.core.seeds import generator
+from motewatch.detection.leach import columns as t
 
 NORMAL = "Normal"
 ATTACKS = ("Blackhole", "Grayhole", "Flooding", "TDMA")
 _BLACKHOLE, _GRAYHOLE, _FLOODING, _TDMA = range(1, 5)
+
+_NODE, _ROUND, _ATTACK = range(t.HEAD + 1, t.HEAD + 4)  # the columns that follow a report's own
 
 MAX_NODES = 20_000
 ROUND_SECONDS = 50
@@ -58,24 +62,27 @@ class _Run:
             self.attack[attackers] = np.resize([ATTACKS.index(name) + 1 for name in network.attacks], len(attackers))
 
     def rounds(self) -> Iterator[Floats]:
-        """Each round's reports, with the attack's number in place of the ticket. Dead nodes send none."""
+        """Each round's reports. No node does more than its battery pays for, and a dead one sends no report."""
         for number in range(self.network.rounds):
             alive = np.flatnonzero(self.battery > 0)
-            if not len(alive):
-                return
-            reports = np.zeros((len(alive), t.TICKET + 1))
             is_head = self._elect(alive, number)
-            attack = self.attack[alive] * is_head
-            head, spent = self._form_clusters(alive, is_head, attack, reports)
-            spent += self._carry_data(alive, head, attack, reports)
-            reports[:, t.ENERGY] = np.minimum(spent, self.battery[alive])
+            # A node that cannot pay for its part in forming the clusters is dead, and they form without it.
+            while len(alive):
+                reports, attack = np.zeros((len(alive), _ATTACK + 1)), self.attack[alive] * is_head
+                head, spent = self._form_clusters(alive, is_head, attack, reports)
+                dead = spent > self.battery[alive]
+                if not dead.any():
+                    break
+                if (dead & is_head).any():  # without their adverts, the others have less to pay
+                    dead &= is_head
+                self.battery[alive[dead]] = 0
+                alive, is_head = alive[~dead], is_head[~dead]
+            else:
+                return
             self.battery[alive] -= spent
-            reports[:, t.IS_CH], reports[:, t.NODE], reports[:, t.ROUND], reports[:, t.TICKET] = (
-                is_head,
-                alive,
-                number,
-                attack,
-            )
+            reports[:, t.ENERGY] = spent + self._carry_data(alive, head, attack, reports)
+            reports[:, t.IS_CH], reports[:, _NODE] = is_head, alive
+            reports[:, _ROUND], reports[:, _ATTACK] = number, attack
             # The base station has the number after the last node's.
             reports[:, t.HEAD] = np.where(is_head, alive, np.where(head >= 0, alive[head], self.network.nodes))
             yield reports
@@ -131,7 +138,8 @@ class _Run:
         return head, spent
 
     def _carry_data(self, alive: Ints, head: Ints, attack: Ints, reports: Floats) -> Floats:
-        """The TDMA frames: a slot for each member, and one in which the head sends their digest to the base station."""
+        """The TDMA frames: a slot for each member, and one in which the head sends their digest to the base station.
+        Returns the energy spent."""
         count, intensity = len(alive), self.network.intensity
         joins = reports[:, t.JOIN_R].astype(int)
         members = self.random.permutation(np.flatnonzero(head >= 0))
@@ -144,26 +152,62 @@ class _Run:
         # A node on its own has no schedule, and keeps to one slot in a frame as long as the whole network's.
         frames = np.maximum(1, _SLOTS // (np.where(joins > 0, joins, min(count, 100)) + 1))
 
-        reports[members, t.RANK], reports[members, t.DATA_S] = slot + 1, frames[cluster]
-        arrived = self.random.binomial(frames[cluster] * ~collides, 1 - _LOSS)
-        reports[:, t.DATA_R] = received = np.bincount(cluster, arrived, count)
+        packet = _sending(_DATA_BITS, reports[members, t.DIST_TO_CH])
+        sent = (frames[cluster] * self._drain(alive[members], frames[cluster] * packet)).astype(int)
+        arrived = self.random.binomial(sent * ~collides, 1 - _LOSS)
+        received = np.bincount(cluster, arrived, count)
         # A head has a digest to send for every frame, unless its whole cluster was silenced.
         digests = frames * (head < 0) * ((joins == 0) | (received > 0))
         passed = np.select([attack == _BLACKHOLE, attack == _GRAYHOLE], [0.0, 1 - 0.9 * intensity], 1.0)
-        reports[:, t.TO_BS] = forwarded = self.random.binomial(digests, passed)
+        forwarded = self.random.binomial(digests, passed)
+        hearing, forwarding = _DATA_BITS * (_ELECTRONICS + _AGGREGATION), _sending(_DATA_BITS, self.to_base[alive])
+        awake = self._drain(alive, received * hearing + forwarded * forwarding)
+        received, forwarded = np.floor(received * awake), np.floor(forwarded * awake)
+
+        reports[members, t.RANK], reports[members, t.DATA_S] = slot + 1, sent
+        reports[:, t.DATA_R], reports[:, t.TO_BS] = received, forwarded
         reports[:, t.DIST_TO_BS] = self.to_base[alive] * (forwarded > 0)
-        spent: Floats = reports[:, t.DATA_S] * _sending(_DATA_BITS, reports[:, t.DIST_TO_CH])
-        spent += received * _DATA_BITS * (_ELECTRONICS + _AGGREGATION) + forwarded * _sending(
-            _DATA_BITS, self.to_base[alive]
-        )
+        spent: Floats = received * hearing + forwarded * forwarding
+        spent[members] += sent * packet
         return spent
 
+    def _drain(self, nodes: Ints, joules: Floats) -> Floats:
+        """Pay for a round's work from the batteries. Returns the share of it that each node does before it stops."""
+        paid = np.minimum(joules, self.battery[nodes])
+        self.battery[nodes] -= paid
+        share: Floats = np.divide(paid, joules, out=np.ones(len(nodes)), where=joules > 0)
+        return share
 
-def simulate_run(network: Network, number: int, random: Random) -> pl.DataFrame:
+
+def simulate_runs(
+    runs: int,
+    nodes: int,
+    rounds: int,
+    energy: float,
+    attacks: tuple[str, ...],
+    attackers: float | None,
+    intensity: float | None,
+    seed: int,
+    progress: OnProgress,
+) -> pl.DataFrame:
+    """Runs take the attacks in turn, then all at once, then none. Each draws the settings that are None."""
+    turns = [*((name,) for name in attacks), *[attacks] * (len(attacks) > 1), ()] if runs >= len(attacks) else [attacks]
+    frames = []
+    for number in range(runs):
+        random = generator(seed, number)
+        share, force = float(random.choice([0.1, 0.3, 0.5])), random.uniform(0.2, 1)
+        share = share if attackers is None else attackers
+        network = Network(nodes, rounds, energy, turns[number % len(turns)], share, intensity or force)
+        frames.append(_simulate_run(network, number, random))
+        progress(Progress("Runs", number + 1, runs))
+    return pl.concat(frames)
+
+
+def _simulate_run(network: Network, number: int, random: Random) -> pl.DataFrame:
     """In WSN-DS's columns; or, past the nodes that its ids can hold, with plain run, round, node and head."""
-    values = np.vstack(list(_Run(network, random).rounds()))
+    values = np.vstack([np.empty((0, _ATTACK + 1)), *_Run(network, random).rounds()])
     whole = values.astype(np.int64)
-    rounds, node, head = whole[:, t.ROUND], whole[:, t.NODE], whole[:, t.HEAD]
+    rounds, node, head = whole[:, _ROUND], whole[:, _NODE], whole[:, t.HEAD]
     real = (t.DIST_TO_CH, t.DIST_TO_BS, t.ENERGY)
     measured = {name: values[:, at].round(5) if at in real else whole[:, at] for at, name in enumerate(t.MEASUREMENTS)}
     time = {"Time": (rounds + 1) * ROUND_SECONDS, "Is_CH": measured["Is_CH"]}
@@ -172,4 +216,4 @@ def simulate_run(network: Network, number: int, random: Random) -> pl.DataFrame:
         names = {"id": stamp + node, **time, "who CH": stamp + head}
     else:
         names = {"run": np.full(len(node), number + 1), "round": rounds + 1, "node": node, **time, "head": head}
-    return pl.DataFrame(names | measured | {t.LABEL: pl.Series([NORMAL, *ATTACKS]).gather(whole[:, t.TICKET])})
+    return pl.DataFrame(names | measured | {t.LABEL: pl.Series([NORMAL, *ATTACKS]).gather(whole[:, _ATTACK])})

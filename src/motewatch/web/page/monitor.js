@@ -10,7 +10,8 @@ let timer = null;
 
 const nameOf = ({ network, node }) => `${network == null ? "" : `${network}/`}${node ?? "(no id)"}`;
 
-function showNodes(nodes) {
+function showNodes({ nodes, roles }) {
+  byId("roles").textContent = roles[0] === roles[1] ? `\u25b2 ${roles[1]}` : `\u25cf ${roles[0]}, \u25b2 ${roles[1]}`;
   const names = new Set(nodes.map(nameOf));
   for (const [name, tile] of tiles) if (!names.has(name) && tiles.delete(name)) tile.remove();
   for (const node of nodes) {
@@ -19,7 +20,7 @@ function showNodes(nodes) {
     if (!tiles.has(name)) {
       tiles.set(name, byId("nodes").appendChild(element("button", { onclick: () => choose(node) })));
     }
-    const [className, sign, state] = node.alert ? ["attack", "!", node.label] : node.is_head ? ["head", "\u25b2", "cluster head"] : ["", "\u25cf", "member"];
+    const [className, sign, state] = node.alert ? ["attack", "!", node.label] : node.suspect ? ["suspect", "\u25b2", roles[1]] : ["", "\u25cf", roles[0]];
     const title = `Node ${name}: ${state}`;
     const ariaCurrent = String(chosen !== null && nameOf(chosen) === name);
     Object.assign(tiles.get(name), { className, textContent: `${sign} ${name}`, title, ariaLabel: title, ariaCurrent });
@@ -35,14 +36,14 @@ function showAlerts(alerts) {
   byId("alerts").replaceChildren(...(items.length ? items : [element("li", {}, "None yet.")]));
 }
 
-async function showHistory() {
+async function showHistory({ roles, headings }) {
   const query = new URLSearchParams(Object.entries(chosen).filter(([, value]) => value !== null));
   const { history } = await call(`monitor/node?${query}`);
   const row = (tag, cells, className = "") => element("tr", { className }, ...cells.map((cell) => element(tag, {}, String(cell ?? "-"))));
-  const cells = (each) => [each.round, each.is_head ? "head" : "member", each.label, each.probability.toFixed(3), each.received, each.forwarded, each.energy];
+  const cells = (each) => [each.round, roles[Number(each.suspect)], each.label, each.probability.toFixed(3), ...Object.keys(headings).map((name) => each[name])];
   byId("history-title").textContent = `History of node ${nameOf(chosen)}`;
   byId("history").replaceChildren(
-    row("th", ["Round", "Role", "Judged", "Probability", "Data received", "Forwarded", "Energy (J)"]),
+    row("th", ["Round", "Role", "Judged", "Probability", ...Object.values(headings)]),
     ...history.reverse().map((each) => row("td", cells(each), each.alert ? "attack" : "")),
   );
 }
@@ -53,16 +54,16 @@ function choose({ network, node }) {
 }
 
 async function refresh() {
-  const board = await call("monitor");
-  const counts = `${counted(board.reports, "report")}, ${counted(board.alert_count, "alert")}, ${counted(board.bad_lines, "bad line")}`;
-  const caveat = board.example_detector ? " The detector is an example, trained on generated traffic; serve your own with --model." : "";
-  byId("watching").replaceChildren(element("b", {}, board.source), ` (${board.state}): ${counts}.${caveat}`);
-  const suspect = board.nodes.find((node) => node.alert);
+  const snapshot = await call("monitor");
+  const counts = `${counted(snapshot.reports, "report")}, ${counted(snapshot.alert_count, "alert")}, ${counted(snapshot.bad_lines, "bad line")}`;
+  const caveat = snapshot.example_detector ? " The detector is an example, trained on generated traffic; serve your own with --model." : "";
+  byId("watching").replaceChildren(element("b", {}, snapshot.source), ` (${snapshot.state}): ${counts}.${caveat}`);
+  const suspect = snapshot.nodes.find((node) => node.alert);
   if (!chosen && suspect) chosen = { network: suspect.network, node: suspect.node };
-  showNodes(board.nodes);
-  if (shownAlerts !== board.alert_count) showAlerts(board.alerts);
-  shownAlerts = board.alert_count;
-  if (chosen) await showHistory();
+  showNodes(snapshot);
+  if (shownAlerts !== snapshot.alert_count) showAlerts(snapshot.alerts);
+  shownAlerts = snapshot.alert_count;
+  if (chosen) await showHistory(snapshot);
 }
 
 async function restart(path, body) {

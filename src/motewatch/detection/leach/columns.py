@@ -1,0 +1,30 @@
+"""The columns of a LEACH node's report."""
+
+# Each measurement's name in WSN-DS, then any others that it goes by.
+SPELLINGS = (
+    ("Is_CH", "is head"),
+    ("Dist_To_CH", "distance to CH"),
+    ("ADV_S",),
+    ("ADV_R",),
+    ("JOIN_S",),
+    ("JOIN_R",),
+    ("SCH_S",),
+    ("SCH_R",),
+    ("Rank",),
+    ("DATA_S",),
+    ("DATA_R",),
+    ("Data_Sent_To_BS",),
+    ("dist_CH_To_BS",),
+    ("send_code",),
+    ("Expaned Energy", "Consumed Energy", "Expended Energy", "Expanded Energy", "Energy"),
+)
+MEASUREMENTS = tuple(names[0] for names in SPELLINGS)
+
+HEAD_NAMES = ("head", "cluster head", "who CH")
+LABEL = "Attack type"
+
+# Their places in `Reports.values`.
+IS_CH, DIST_TO_CH, ADV_S, ADV_R, JOIN_S, JOIN_R, SCH_S, SCH_R, RANK, DATA_S, DATA_R, TO_BS, DIST_TO_BS = range(13)
+SEND_CODE, ENERGY, HEAD = range(13, 16)
+
+PACKED_NODES = 1000  # WSN-DS writes a node as round x 1000 + node

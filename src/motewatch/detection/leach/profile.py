@@ -1,0 +1,58 @@
+"""LEACH, in the columns of the WSN-DS data set."""
+
+from collections.abc import Sequence
+from types import MappingProxyType
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from motewatch.core.arrays import Flags, Floats
+from motewatch.core.errors import MotewatchError
+from motewatch.core.tables import Table
+from motewatch.detection.leach.columns import HEAD, HEAD_NAMES, IS_CH, MEASUREMENTS, PACKED_NODES, SPELLINGS
+from motewatch.detection.profile import ID_NAMES, NODE, NODE_NAMES, ROUND, ROUND_NAMES, Features, Profile
+
+_ENOUGH_MEASUREMENTS = 10
+
+
+class Leach(Profile):
+    """Each round a few nodes are cluster heads, and carry the others' data. Nearly every attack is made as a head."""
+
+    name = "leach"
+    columns, links, flags = SPELLINGS, (HEAD_NAMES,), ("Is_CH",)
+    roles = ("member", "cluster head")
+    headings = MappingProxyType(
+        {"DATA_R": "Data received", "Data_Sent_To_BS": "Forwarded", "Expaned Energy": "Energy (J)"}
+    )
+
+    def __init__(self, measurements: Sequence[str] = MEASUREMENTS) -> None:
+        super().__init__(measurements)
+
+    @classmethod
+    def for_table(cls, table: Table, ignore: Sequence[str]) -> Self | None:
+        present = {names[0]: column for names in SPELLINGS if (column := table.find(*names))}
+        if "Is_CH" not in present or len(present) < _ENOUGH_MEASUREMENTS:
+            return None
+        if present["Is_CH"] in ignore:
+            raise MotewatchError("A detector of LEACH cannot do without Is_CH.", parameter="ignore")
+        return cls([name for name, column in present.items() if column not in ignore])
+
+    @property
+    def features(self) -> Features:
+        from motewatch.detection.leach.features import FEATURES  # Numba is slow to import
+
+        return FEATURES
+
+    def suspects(self, values: Floats) -> Flags:
+        return values[:, IS_CH] > 0
+
+    def locate(self, table: Table, values: Floats) -> pl.Series:
+        id_column = table.find(*ID_NAMES)
+        if id_column is None or table.find(*NODE_NAMES, *ROUND_NAMES):
+            return super().locate(table, values)
+        packed = table.parse(id_column)[0]
+        packed = np.where((packed >= 0) & (packed < 2**53), packed, np.nan)
+        values[:, ROUND], values[:, NODE] = np.divmod(packed, PACKED_NODES)
+        values[:, HEAD] %= PACKED_NODES
+        return pl.Series(values[:, NODE], nan_to_null=True).cast(pl.Int64)
