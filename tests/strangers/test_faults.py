@@ -162,10 +162,11 @@ def test_a_read_only_folder(name, folder):
     assert process.returncode == 2
 
 
-def test_a_cache_on_a_full_disk(folder):
-    process = start("sweep -o out.csv --trials 2 --cache mine.sqlite", folder, most_bytes=13_000)
-    assert "Name another --cache" in complaint(process)
-    process = start("sweep -o out.csv --trials 2", folder, most_bytes=13_000)
+def test_a_cache_on_a_full_disk(folder, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    sweep = f"sweep -o {elsewhere}/out.csv --trials 2"
+    assert "Name another --cache" in complaint(start(f"{sweep} --cache {elsewhere}/mine", folder, most_bytes=13_000))
+    process = start(sweep, folder, most_bytes=13_000)
     assert (complaint(process), process.returncode) == ("", 0)
 
 

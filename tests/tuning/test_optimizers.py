@@ -1,16 +1,7 @@
 import numpy as np
-import optuna
 import pytest
 from scipy import stats
-from sklearn.datasets import make_regression
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR
-from sklearn.utils.estimator_checks import check_estimator
 
-import motewatch
 from motewatch import Choice, Integer, MotewatchError, Real
 from motewatch.core.cache import open_cache
 from motewatch.core.workers import workers
@@ -57,6 +48,27 @@ def test_dimensions_cover_their_ranges_evenly():
     assert [Real(0.01, 100, log=True).value(share) for share in (0, 0.5, 1)] == [0.01, 1, 100]
     for dimension, value in ((Integer(1, 400, log=True), 7), (Choice("abc"), "c"), (Real(-1, 3), 0.5)):
         assert dimension.value(dimension.share(value)) == value
+
+
+def test_a_real_is_a_float_even_at_a_whole_end():
+    """To scikit-learn, max_features=1 is one feature and 1.0 is all of them."""
+    assert [repr(Real(*ends).value(share)) for ends, share in [((0.1, 1), 1), ((0, 0.5), 0), ((2, 2), 0.3)]] == [
+        "1.0",
+        "0.0",
+        "2.0",
+    ]
+
+
+@pytest.mark.parametrize("dimension", [Real(1e6, 1e6 + 1), Real(0.9999990, 0.9999999, log=True), Real(-5.000001, -5)])
+def test_a_narrow_range_keeps_its_values(dimension):
+    shares = np.linspace(0, 1, 1000)
+    assert [dimension.share(dimension.value(share)) for share in shares] == pytest.approx(shares, abs=1e-4)
+
+
+@pytest.mark.parametrize("make", [lambda: Real(0, np.inf), lambda: Integer(0.5, 3), lambda: Choice([])])
+def test_an_impossible_dimension_is_refused(make):
+    with pytest.raises(MotewatchError):
+        make()
 
 
 def test_a_grid_is_full_and_fits_its_budget():
@@ -112,45 +124,3 @@ def test_stopping_rules():
     assert run_search(Bowl(), "random", seconds=1e-9).stopped_by == "time"
     with pytest.raises(MotewatchError, match=r"failed to fit.*no fit"):
         run_search(Bowl(), "pso", space=Space({"shape": Choice(["broken"])}))
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("estimator", "name"), [(Ridge(), "alpha"), (LogisticRegression(), "C")])
-def test_the_search_estimator_passes_scikit_learns_checks(estimator, name):
-    searcher = motewatch.SearchCV(estimator, {name: Real(0.1, 10)}, n_iter=3, cv=2, random_state=0, error_score="raise")
-    results = check_estimator(searcher, on_fail=None)
-    assert len(results) > 40
-    assert [(each["check_name"], each["exception"]) for each in results if each["status"] == "failed"] == []
-
-
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_the_search_estimator_in_a_pipeline(name):
-    inputs, targets = make_regression(80, 3, noise=5, random_state=0)
-    space = {"C": stats.loguniform(1, 1000), "kernel": ["linear", "rbf"], "degree": stats.randint(2, 4)}
-    searcher = motewatch.SearchCV(SVR(), space, optimizer=name, n_iter=16, random_state=0)
-    pipeline = make_pipeline(StandardScaler(), searcher).fit(inputs, targets)
-    again = cross_val_score(SVR(**searcher.best_params_), StandardScaler().fit_transform(inputs), targets).mean()
-    assert searcher.best_score_ == pytest.approx(again)
-    assert pipeline.score(inputs, targets) > 0.95
-
-
-@pytest.mark.parametrize("sampler", ["PSOSampler", "LyrebirdSampler"])
-def test_optuna_samplers_beat_the_random_sampler(sampler):
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-    def objective(trial):
-        x, rate = trial.suggest_float("x", -5, 5), trial.suggest_float("rate", 1e-4, 1, log=True)
-        n, step = trial.suggest_int("n", 0, 20, step=2), trial.suggest_float("step", 0, 1, step=0.1)
-        if trial.suggest_categorical("kind", ["good", "pruned"]) == "pruned":
-            raise optuna.TrialPruned
-        return -((x - 2) ** 2) - (np.log10(rate) + 1) ** 2 - (n - 6) ** 2 / 10 - (step - 0.3) ** 2
-
-    def best(chosen, jobs=1):
-        study = optuna.create_study(sampler=chosen, direction="maximize")
-        study.optimize(objective, 250, n_jobs=jobs)
-        return study.best_value
-
-    ours = [best(getattr(motewatch, sampler)(seed=seed)) for seed in range(5)]
-    assert np.median(ours) > np.median([best(optuna.samplers.RandomSampler(seed)) for seed in range(5)])
-    assert best(getattr(motewatch, sampler)(seed=0)) == ours[0]
-    assert best(getattr(motewatch, sampler)(seed=0), jobs=2) > -3

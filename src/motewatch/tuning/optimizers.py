@@ -54,13 +54,16 @@ def _first_points(space: Space, count: int, random: Random) -> Floats:
     return np.vstack([hints, (strata + random.random(strata.shape)) / max(1, rest)])
 
 
-def _flock_size(asked: int | None, budget: int, generations: int) -> int:
+def _population_size(asked: int | None, budget: int, generations: int) -> int:
     return int(np.clip(budget // generations, 4, 20)) if asked is None else int(asked)
 
 
 @dataclass(frozen=True)
 class ParticleSwarm:
-    """v = inertia v + cognitive r1 (own best - x) + social r2 (swarm's best - x); x += v."""
+    """Each particle keeps some of its velocity, and is pulled towards its own best point and the swarm's.
+
+    v = inertia v + cognitive r1 (own best - x) + social r2 (swarm's best - x); x += v.
+    """
 
     particles: int | None = None
     inertia: float = 0.7298
@@ -73,11 +76,14 @@ class ParticleSwarm:
             check_number(name, getattr(self, name), 0, 4)
 
     def steps(self, space: Space, budget: int, random: Random) -> Steps:
-        position = _first_points(space, _flock_size(self.particles, budget, 10), random)
+        position = _first_points(space, _population_size(self.particles, budget, 10), random)
         velocity = (random.random(position.shape) - position) / 2
         best, best_loss = position.copy(), np.full(len(position), np.inf)
         while True:
             loss = yield position
+            if np.isinf(np.minimum(loss, best_loss)).all():  # there is nothing to be pulled towards yet
+                position = best = random.random(position.shape)
+                continue
             better = loss < best_loss
             best[better], best_loss[better] = position[better], loss[better]
             own, shared = random.random((2, *position.shape))
@@ -99,7 +105,7 @@ class Lyrebird:
         check_count("population", 2 if self.population is None else self.population, 2, 10_000)
 
     def steps(self, space: Space, budget: int, random: Random) -> Steps:
-        position = _first_points(space, _flock_size(self.population, budget, 20), random)
+        position = _first_points(space, _population_size(self.population, budget, 20), random)
         loss = yield position
         for generation in range(1, budget + 1):
             trial = position + (1 - 2 * random.random(position.shape)) / generation

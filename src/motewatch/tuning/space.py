@@ -22,17 +22,32 @@ class Dimension(Protocol):
 
 @dataclass(frozen=True)
 class Real:
+    """A parameter that takes any number in a range. Its values are always floats.
+
+    Args:
+        low: The least value.
+        high: The greatest value.
+        log: Whether to spread the search evenly over the logarithm, as suits a rate or a penalty.
+
+    Example:
+        >>> motewatch.Real(0.01, 100, log=True).value(0.5)
+        1.0
+    """
+
     low: float
     high: float
     log: bool = False
 
     def __post_init__(self) -> None:
-        if not self.low <= self.high or (self.log and self.low <= 0):
-            raise MotewatchError(f"A range needs low <= high, and on a log scale low > 0; got {self}.")
+        if not -math.inf < self.low <= self.high < math.inf or (self.log and self.low <= 0):
+            raise MotewatchError(f"A range needs finite ends with low <= high, and on a log scale low > 0; got {self}.")
 
     def value(self, share: float) -> float:
-        # Six digits, so that points which differ only by rounding are fitted once.
-        return min(self.high, max(self.low, float(f"{_between(self.low, self.high, self.log, share):.6g}")))
+        # Six digits beyond those that the ends share, so that points which differ only by rounding are fitted once.
+        narrowness = max(abs(self.low), abs(self.high)) / ((self.high - self.low) or math.inf)
+        digits = 6 + int(math.log10(max(1, narrowness)))
+        rounded = float(f"{_between(self.low, self.high, self.log, share):.{digits}g}")
+        return float(min(self.high, max(self.low, rounded)))
 
     def share(self, value: float) -> float:
         return _share(self.low, self.high, self.log, value)
@@ -40,10 +55,25 @@ class Real:
 
 @dataclass(frozen=True)
 class Integer(Real):
-    """From low to high, both included."""
+    """A parameter that takes any whole number in a range.
+
+    Args:
+        low: The least value.
+        high: The greatest value, which is included.
+        log: Whether to spread the search evenly over the logarithm, as suits a count of trees.
+
+    Example:
+        >>> motewatch.Integer(2, 5).value(1.0)
+        5
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.low % 1 or self.high % 1:
+            raise MotewatchError(f"A range of whole numbers needs whole ends; got {self}.")
 
     def value(self, share: float) -> int:
-        return int(min(self.high, math.floor(_between(self.low, self.high + 1, self.log, share))))
+        return int(min(self.high, max(self.low, math.floor(_between(self.low, self.high + 1, self.log, share)))))
 
     def share(self, value: float) -> float:
         return _share(self.low, self.high + 1, self.log, value + 0.5)
@@ -51,7 +81,21 @@ class Integer(Real):
 
 @dataclass(frozen=True)
 class Choice:
+    """A parameter that takes one of a few values, which have no order.
+
+    Args:
+        options: The values.
+
+    Example:
+        >>> motewatch.Choice(["rbf", "linear"]).value(0.75)
+        'linear'
+    """
+
     options: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        if not len(self.options):
+            raise MotewatchError("A choice needs at least one option.")
 
     def index(self, share: float) -> int:
         return min(len(self.options) - 1, int(share * len(self.options)))
@@ -98,6 +142,14 @@ class Space:
     def decode(self, point: Floats) -> Parameters:
         axes = zip(self._axes, point.tolist(), self.active(point[None])[0], strict=True)
         return {name: dimension.value(share) for (name, dimension, _), share, active in axes if active}
+
+    def identity(self, point: Floats) -> tuple[Any, ...]:
+        """Equal for points that mean the same. Options go by their places, since unlike objects may print alike."""
+        axes = zip(self._axes, point.tolist(), self.active(point[None])[0], strict=True)
+        return tuple(
+            (dimension.index if isinstance(dimension, Choice) else dimension.value)(share) if active else None
+            for (_, dimension, _), share, active in axes
+        )
 
     def active(self, points: Floats) -> Any:
         """For each point and axis, whether the axis counts there."""

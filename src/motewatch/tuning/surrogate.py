@@ -21,7 +21,7 @@ _MOST_SCALES = 6  # with more features than this, one length scale serves them a
 
 def propose(space: Space, points: Floats, losses: Floats, count: int, random: Random) -> Floats:
     """Up to `count` untried points."""
-    tried = {repr(space.decode(point)) for point in points}
+    tried = {space.identity(point) for point in points}
     ranked = np.argsort(losses, kind="stable")[:_MOST_POINTS]
     # Ranks, so that one dreadful or failed candidate does not flatten the differences among the good ones.
     scores = ndtri((rankdata(losses[ranked]) - 0.5) / len(ranked))
@@ -29,13 +29,12 @@ def propose(space: Space, points: Floats, losses: Floats, count: int, random: Ra
     with one_thread(), warnings.catch_warnings(action="ignore"):
         process = _fit(space.features(points[ranked]), scores)
         mean, spread = process.predict(space.features(candidates), return_std=True)
-        shortlist, thrift = [], []
+        shortlist, cheapness = [], []
         for index in np.argsort(-_improvement(mean, spread, scores.min()), kind="stable"):
-            parameters = space.decode(candidates[index])
-            if repr(parameters) not in tried:
-                tried.add(repr(parameters))
+            if (identity := space.identity(candidates[index])) not in tried:
+                tried.add(identity)
                 shortlist.append(index)
-                thrift.append(space.cost(parameters) ** -0.5)
+                cheapness.append(space.cost(space.decode(candidates[index])) ** -0.5)
                 if len(shortlist) == _SHORTLIST:
                     break
         if not shortlist:
@@ -44,7 +43,7 @@ def propose(space: Space, points: Floats, losses: Floats, count: int, random: Ra
 
     chosen: list[int] = []
     for _ in range(min(count, len(shortlist))):
-        worth = _improvement(mean, np.sqrt(np.maximum(np.diag(covariance), 1e-12)), scores.min()) * thrift
+        worth = _improvement(mean, np.sqrt(np.maximum(np.diag(covariance), 1e-12)), scores.min()) * cheapness
         worth[chosen] = -np.inf
         pick = int(worth.argmax())
         chosen.append(pick)

@@ -132,7 +132,7 @@ def _read_json_lines(path: Path) -> Table:
     with suppress(pl.exceptions.PolarsError, MotewatchError):  # one flat record a line is read many times faster
         frame = pl.read_ndjson("\n".join(lines.values()).encode(), infer_schema_length=None)
         return Table(str(path), _from_frame(str(path), frame).frame, np.array(list(lines)))
-    records, rows = [], []
+    records, rows = [], list[int]()
     for number, line in lines.items():
         try:
             records += flat_records(json.loads(line))
