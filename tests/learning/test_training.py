@@ -145,11 +145,11 @@ def test_a_plain_classifier_with_text_gaps_and_other_spellings():
     [
         (GRID[:10], {}, "10 rows"),
         (GRID.with_columns(pl.lit(3).alias(TARGET)), {}, "same in every row"),
-        (GRID.with_columns(pl.col("Area").replace(9375, None)), {}, "row 27: 'Area' is empty"),
+        (GRID.with_columns(pl.when(pl.col("Area") < 10_000).then("Area")), {}, "row 53: 'Area' has no value"),
         (GRID.with_columns(pl.col("Area").cast(str) + " m2"), {}, "row 1: '5000 m2' in 'Area' is not a number"),
         (GRID.drop(TARGET), {}, "`target`"),
         (GRID, {"target": "range"}, "could be any of"),
-        (GRID, {"model": "knn"}, "For regression, model must be one of"),
+        (GRID, {"model": "knn"}, "for regression. must be one of"),
         (GRID, {"optimizer": "annealing"}, "optimizer must be one of"),
         (GRID, {"budget": 0}, "budget"),
         (

@@ -61,7 +61,7 @@ def explain(
     evaluation, answers = answer_table(trained, source, None, 1) if is_labelled else (None, None)
     insight, quantity = _insight(trained, source, None if answers is None else answers.truth, seed)
     warnings = (evaluation.warning if evaluation else None, trained.notice)
-    notes = (*sections.tangles(insight), *filter(None, warnings))
+    notes = (*sections.inseparable(insight), *filter(None, warnings))
     importance = {
         method: dict(sorted(zip(insight.inputs, shares.tolist(), strict=True), key=lambda item: -item[1]))
         for method, shares in insight.importance.items()

@@ -1,42 +1,101 @@
 """Training a model, and comparing ways to train one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import product
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any, Unpack
 
-from motewatch.core.errors import MotewatchError, check_count, check_number, choose, require_extra
+from motewatch.core.errors import MotewatchError, about, check_count, check_number, choose
 from motewatch.core.files import PathLike
+from motewatch.core.options import CacheChoice, Cluster, Figures, Jobs, Option, ProgressListener, Seed, command
 from motewatch.core.outputs import check_output, write_file
-from motewatch.core.progress import OnProgress, Progress, silent
+from motewatch.core.progress import silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import Table, TableLike, check_table_output, column_key, read_table, write_table
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
 from motewatch.detection.profiles import find_profile
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
-from motewatch.learning.comparison import Standing, standings
-from motewatch.learning.jobs import Job, JobOptions, TableJob, engine_for
+from motewatch.learning.comparison import Standing
+from motewatch.learning.jobs import Job, JobOptions, TableJob, compare_on_splits, engine_for, refuse_unused
 from motewatch.learning.model import Model
 from motewatch.learning.model_file import model_bytes
 from motewatch.learning.schema import find_column, find_task
 from motewatch.learning.scoring import Answers, Metrics
-from motewatch.learning.selection import AUTO, SearchSettings, model_name
-from motewatch.report.document import Destination, Heading
+from motewatch.learning.selection import AUTO, SearchOptions, SearchSettings, default_optimizer, model_name
+from motewatch.report.document import Destination
 from motewatch.studies.barrier_tables import barrier_column, is_barrier_count, label_notice, not_settings
 from motewatch.tuning.optimizers import Optimizer, parse_optimizer
 from motewatch.tuning.search import Search
 from motewatch.tuning.space import Dimension
 
+_COMPARED = ("catboost", "lightgbm", "xgboost", "random-forest", "decision-tree")
+_COMPARED_BUDGET = 20
+
+Report = Annotated[PathLike | None, Option("A folder in which to write an HTML report.")]
+
+
+class LearningOptions(SearchOptions, total=False):
+    """What to learn from a table, and which of its rows to test on."""
+
+    target: Annotated[
+        str | None,
+        Option(
+            'The column to predict; a distinctive word is enough. By default it is the one with "barrier" in its '
+            "name, or one that is named as a label, a class or a target.",
+            None,
+        ),
+    ]
+    task: Annotated[
+        str | None, Option("regression or classification. By default text, or a few whole numbers, are classes.", None)
+    ]
+    ignore: Annotated[Sequence[str], Option("Columns that must not be inputs.", ())]
+    keep: Annotated[
+        Sequence[str],
+        Option("Columns that are inputs, though they look like a counter, a clock or a copy of the target.", ()),
+    ]
+    normal: Annotated[
+        str | None, Option("For a detector: the class of the honest nodes, where its name does not tell.", None)
+    ]
+    test_size: Annotated[
+        float | None, Option("The share of the rows held out for the test: 0.25 by default, or 0.2 for classes.", None)
+    ]
+    split: Annotated[
+        str | None,
+        Option("For a detector: hold out whole runs, the last rounds or random rows; by default the strictest.", None),
+    ]
+
 
 @dataclass(frozen=True)
 class TrainResult:
-    kind: str  # regressor, classifier or detector
+    """A trained model, and how well it did on rows that it had not seen.
+
+    Attributes:
+        kind: regressor, classifier or detector.
+        family: The kind of learner, such as catboost.
+        target: The column that the model predicts.
+        inputs: The columns that it reads.
+        ignored: The other columns.
+        why_ignored: For each of those, why it is not an input.
+        rows: How many rows it learned from.
+        held_out: Which rows `metrics` comes from.
+        metrics: The scores on those rows, before the refit on all.
+        search: The best `parameters` and their `scores`, and every one of the `trials`.
+        notice: A caution that goes with each of the model's predictions, if any.
+        notes: What else was left out, capped or assumed.
+        seed: The seed that was used.
+        output: The model file, if one was written.
+        model: The model, for `predict` and the other calls.
+        answers: The truth and the model's output for each held-out row.
+    """
+
+    kind: str
     family: str
     target: str
     inputs: tuple[str, ...]
-    ignored: tuple[str, ...]  # columns that are not inputs
+    ignored: tuple[str, ...]
+    why_ignored: dict[str, str]
     rows: int
-    held_out: str  # which rows `metrics` comes from
+    held_out: str
     metrics: Metrics
     search: Search
     notice: str | None
@@ -44,198 +103,261 @@ class TrainResult:
     seed: int
     output: Path | None
     model: Model = field(repr=False, compare=False, metadata=PYTHON_ONLY)
-    answers: Answers = field(repr=False, compare=False, metadata=PYTHON_ONLY)  # on the held-out rows
+    answers: Answers = field(repr=False, compare=False, metadata=PYTHON_ONLY)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Ways to train a model, ranked on the same splits.
+
+    Attributes:
+        metric: What they are ranked by: rmse, or macro_f1 for classes.
+        splits: How many splits each was tested on.
+        standings: For each model and optimiser, the leader first: its scores, its times and its `p_value`.
+        inputs: The columns that the models read.
+        why_ignored: For each other column, why it is not an input.
+        notes: What else was made of the table.
+        seed: The seed of the first split.
+    """
+
     metric: str
     splits: int
-    standings: tuple[Standing, ...]  # the leader first
+    standings: tuple[Standing, ...]
+    inputs: tuple[str, ...]
+    why_ignored: dict[str, str]
+    notes: tuple[str, ...]
     seed: int
 
 
+@command
 def train(
     table: TableLike,
     output: PathLike | None = None,
     *,
-    target: str | None = None,
-    task: str | None = None,
-    ignore: Sequence[str] = (),
     model: str | None = None,
     optimizer: str | Optimizer | None = None,
     space: Mapping[str, Dimension] | None = None,
-    budget: int | None = None,
-    time: float | None = None,
-    folds: int = 5,
-    test_size: float | None = None,
-    split: str | None = None,
-    coverage: float = 0.9,
+    coverage: float | None = None,
     max_false_alarms: float | None = None,
-    fitness_weights: Sequence[float] = (1, 1, 1, 1),
-    stop_f1: float | None = None,
-    report: PathLike | None = None,
-    figures: str = "svg",
-    seed: int = 0,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    cache: PathLike | bool = True,
-    progress: OnProgress = silent,
+    report: Report = None,
+    figures: Figures = "svg",
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    cache: CacheChoice = True,
+    progress: ProgressListener = silent,
+    **options: Unpack[LearningOptions],
 ) -> TrainResult:
-    """Tune on some rows, report on the others, then refit on all of them and save."""
+    """Tune a model on some rows of a table, score it on the others, then refit it on all of them and save it.
+
+    A table of numbers gives a regressor, a table of classes a classifier, and a network's labelled reports a detector.
+    The parameters are chosen by cross-validation, which never sees the test rows. Rows with equal inputs stay on one
+    side of every split. Counters, clocks and copies of the target are left out. A regressor's intervals are conformal:
+    they are sized by its errors on rows that it did not learn from. An option that does not apply is refused.
+
+    Args:
+        table: The rows to learn from, with the target among their columns.
+        output: The model file to write.
+        model: A family of models, such as catboost or linear; or auto, which searches several. By default it is auto
+            for numbers and catboost for classes.
+        optimizer: How candidates are proposed: pso (a particle swarm), lyrebird, bayesian, grid or random. Settings may
+            follow, as in pso:particles=20. By default it is bayesian for auto, lyrebird for classes, and else pso.
+        space: Your own ranges for the parameters of the named model.
+        coverage: For a regressor: the share of rows whose interval should hold the truth; 0.9 by default. It takes
+            at least 9 distinct training rows to promise 0.9, and 999 to promise 0.999.
+        max_false_alarms: For a detector: the share of honest cluster heads that it may flag. By default it names the
+            likeliest class.
+
+    Returns:
+        The model, its scores on the held-out rows, and which columns it reads.
+
+    Example:
+        >>> area = {"length": [10 + row for row in range(40)], "width": [5 + row % 7 for row in range(40)]}
+        >>> area["target"] = [length * width for length, width in zip(area["length"], area["width"])]
+        >>> result = motewatch.train(area, model="linear", budget=4, jobs=1, cache=False)
+        >>> result.inputs, result.metrics.r2 > 0.99
+        (('length', 'width'), True)
+    """
     if output is not None:
         check_output(output, table)
-    destination = None if report is None else Destination.check(report, figures)
-    if cluster is not None:
-        require_extra("cluster")
-    check_number("coverage", coverage, 0.5, 0.999)
-    check_number("max-false-alarms (a share)", max_false_alarms or 0, 0, 1)
-    source = read_table(table)
-    job = read_job(source, target, task, [ignore] if isinstance(ignore, str) else ignore)
-    name = model_name(model or job.default_model, job.task)
-    chosen = parse_optimizer(optimizer or _default_optimizer(name, job))
-    settings = SearchSettings(name, chosen, budget, time, folds, seed, space, tuple(fitness_weights), stop_f1)
-    options = JobOptions(_test_share(test_size, job), coverage, split, max_false_alarms)
+    destination = Destination.optional(report, figures)
+    promises = _given({"coverage": coverage, "max_false_alarms": max_false_alarms})
+    check_number("coverage", promises.get("coverage", 0.9), 0.5, 0.999)
+    check_number("max_false_alarms (a share)", max_false_alarms or 0, 0, 1)
+    source, job, testing = _prepare(table, options, promises)
+    settings = _settings(job, model or job.default_model, optimizer, options, seed=seed, space=space)
     with engine_for(job.cells, jobs, cluster, cache, progress) as engine:
-        tested = job.train(settings, options, engine)
+        tested = job.train(settings, testing, engine)
     if output is not None:
         write_file(output, model_bytes(tested.model))
     result = TrainResult(
-        kind=tested.model.kind,
+        kind=job.kind,
         family=tested.search.parameters["model"],
         target=job.schema.target,
         inputs=tuple(each.name for each in job.schema.inputs),
         ignored=tuple(job.ignored),
-        rows=len(source),
+        why_ignored=dict(job.ignored),
+        rows=tested.model.data.rows,
         held_out=tested.held_out,
         metrics=tested.metrics,
         search=tested.search,
         notice=tested.model.notice,
-        notes=tested.notes,
+        notes=(*job.notes, *tested.notes),
         seed=seed,
         output=None if output is None else Path(output),
         model=tested.model,
         answers=tested.answers,
     )
     if destination is not None:
-        _report_training(result, source.sha256(), destination)
+        from motewatch.report import sections
+
+        made = sections.provenance(seed, source.sha256())
+        destination.write(f"A {job.kind} for {result.target}", *sections.training(job, tested), made)
     return result
 
 
+@command
 def compare(
     table: TableLike,
     *,
     models: Sequence[str] | None = None,
     optimizers: Sequence[str] | None = None,
     splits: int = 5,
-    budget: int = 20,
-    target: str | None = None,
-    task: str | None = None,
-    ignore: Sequence[str] = (),
-    folds: int = 5,
-    test_size: float | None = None,
     output: PathLike | None = None,
-    report: PathLike | None = None,
-    figures: str = "svg",
-    seed: int = 0,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    cache: PathLike | bool = True,
-    progress: OnProgress = silent,
+    report: Report = None,
+    figures: Figures = "svg",
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    cache: CacheChoice = True,
+    progress: ProgressListener = silent,
+    **options: Unpack[LearningOptions],
 ) -> Comparison:
-    """Each model under each optimiser, on the splits that `train` makes with seeds from `seed` on."""
+    """Rank models and optimisers by their held-out scores over repeated splits.
+
+    Each model is tuned by each optimiser on the splits that `train` makes with successive seeds. Each is then set
+    against the leader by a paired t-test, which is widened for the rows that the splits share (Nadeau and Bengio) and
+    corrected for the number of comparisons (Holm).
+
+    Args:
+        table: The rows to learn from, with the target among their columns.
+        models: The families to compare. By default they are five kinds of trees, and for numbers auto too.
+        optimizers: The optimisers to tune each with. By default each has the one that `train` would give it.
+        splits: How many splits to repeat over.
+        output: A table to write the standings to.
+        budget: How many candidates each search proposes; 20 by default.
+
+    Returns:
+        The standings, the leader first.
+
+    Example:
+        >>> area = {"length": [10 + row for row in range(40)], "width": [5 + row % 7 for row in range(40)]}
+        >>> area["target"] = [length * width for length, width in zip(area["length"], area["width"])]
+        >>> result = motewatch.compare(area, models=["decision-tree", "linear"], splits=2, budget=4, jobs=1)
+        >>> result.standings[0].model
+        'linear'
+    """
     import polars as pl
 
     if output is not None:
         check_table_output(output, table)
-    destination = None if report is None else Destination.check(report, figures)
+    destination = Destination.optional(report, figures)
     check_count("splits", splits, 2, 1000)
-    source = read_table(table)
-    job = read_job(source, target, task, ignore)
-    usual = ["catboost", "lightgbm", "xgboost", "random-forest", "decision-tree"]
-    names = [model_name(name, job.task) for name in models or usual + [AUTO] * (job.task != CLASSIFICATION)]
-    pairs = [(name, way) for name in names for way in optimizers or [_default_optimizer(name, job)]]
-    searches = {
-        (name, way): SearchSettings(name, parse_optimizer(way), budget, folds=folds, seed=seed) for name, way in pairs
-    }
-    options = JobOptions(_test_share(test_size, job))
-    outcomes = {pair: [] for pair in searches}  # type: ignore[var-annotated]
-    with engine_for(job.cells, jobs, cluster, cache, silent) as engine:
-        for done, (pair, number) in enumerate(product(searches, range(splits))):
-            progress(Progress("Comparing", done, len(searches) * splits, " with ".join(pair)))
-            outcomes[pair].append(job.trial(replace(searches[pair], seed=seed + number), options, engine))
+    source, job, testing = _prepare(table, options, {})
     is_classifier = job.task == CLASSIFICATION
-    ranked = standings(dict(outcomes), is_classifier, options.test_share)
+    if options["budget"] is None and options["time"] is None:
+        options["budget"] = _COMPARED_BUDGET
+    names = [model_name(name, job.task) for name in _listed(models) or [*_COMPARED, *[AUTO] * (not is_classifier)]]
+    searches = {
+        (name, way): _settings(job, name, way, options, seed=seed)
+        for name in names
+        for way in _listed(optimizers) or [default_optimizer(name, job.task)]
+    }
+    with engine_for(job.cells, jobs, cluster, cache, progress) as engine:
+        ranked = compare_on_splits(job, searches, testing, splits, engine)
     if output is not None:
         write_table(pl.DataFrame([vars(row) for row in ranked]).drop("scores"), output)
     if destination is not None:
         from motewatch.report import sections
 
-        metric, leader = "Macro-F1" if is_classifier else "RMSE", ranked[0]
-        answer = [
-            f"The leader is {leader.model} with {leader.optimizer}: "
-            f"{metric} {leader.mean:.4g}, the mean over {splits} splits."
-        ]
-        if close := sum((row.p_value or 0) > 0.05 for row in ranked):
-            answer.append(f"These splits cannot tell {close} of the {len(ranked) - 1} others from it (p > 0.05).")
         made = sections.provenance(seed, source.sha256())
-        destination.write(f"Models of {job.schema.target}", answer, sections.ranking(ranked, metric), made)
-    return Comparison("macro_f1" if is_classifier else "rmse", splits, ranked, seed)
+        destination.write(f"Models of {job.schema.target}", *sections.comparison(job, ranked), made)
+    inputs, metric = tuple(each.name for each in job.schema.inputs), "macro_f1" if is_classifier else "rmse"
+    return Comparison(metric, splits, ranked, inputs, dict(job.ignored), tuple(job.notes), seed)
 
 
 def read_job(
-    table: Table, target: str | None, task: str | None, ignore: Sequence[str], normal: str | None = None
+    table: Table,
+    target: str | None,
+    task: str | None,
+    ignore: Sequence[str],
+    keep: Sequence[str] = (),
+    normal: str | None = None,
 ) -> Job:
     """Which kind of job a table is: barrier counts, a network's reports, or any other."""
-    column = find_column(table, target) if target else barrier_column(table) or table.find(*LABEL_COLUMNS, "target")
+    column = (
+        _columns(table, "target", target)[0]
+        if target
+        else barrier_column(table) or table.find(*LABEL_COLUMNS, "target")
+    )
     if column is None:
         raise MotewatchError(
             f"{table.source}: name the column to predict with `target`. It has {table.listing()}.", "target"
         )
+    ignore, keep = _columns(table, "ignore", ignore), _columns(table, "keep", keep)
+    if both := {column, *ignore} & set(keep):
+        raise MotewatchError(f"`keep` names {min(both)!r}, which is the target or is named by `ignore`.", "keep")
     labels = [name for name in table.columns if column_key(name) in map(column_key, LABEL_COLUMNS)]
     counts_barriers = is_barrier_count(column)
     if task is None:
         task = REGRESSION if counts_barriers else find_task(table, column, column in labels)
     task = choose("task", task, {REGRESSION: REGRESSION, CLASSIFICATION: CLASSIFICATION})
-    unwanted = {find_column(table, name): "as asked" for name in ignore}
-    if task == CLASSIFICATION and (profile := find_profile(table, list(unwanted))):
+    if task == CLASSIFICATION and (profile := find_profile(table, ignore)):
         from motewatch.detection.job import DetectorJob
 
-        return DetectorJob(profile, table, column, list(unwanted), normal)
-    if counts_barriers:
-        unwanted |= not_settings(table, column)
-    elif column in labels:
-        unwanted |= dict.fromkeys(labels, "another label")
-    job = TableJob(table, column, task, unwanted, attack_key)
+        return DetectorJob(profile, table, column, ignore, normal)
+    others = (
+        not_settings(table, column)
+        if counts_barriers
+        else dict.fromkeys(labels if column in labels else (), "another label")
+    )
+    job = TableJob(table, column, task, others | dict.fromkeys(ignore, "as asked"), keep, attack_key)
     if counts_barriers:
         job.notice = label_notice(table, job.schema, job.samples)
     return job
 
 
-def _report_training(result: TrainResult, data_hash: str, destination: Destination) -> None:
-    from motewatch.report import sections
-
-    answer = (
-        f"The {result.family} model has {sections.headline(result.metrics)} that were held out ({result.held_out})."
-    )
-    blocks = [
-        Heading("On the held-out rows"),
-        *sections.performance(result.metrics, result.answers, result.target),
-        Heading("Tuning"),
-        *sections.tuning(result.search),
-    ]
-    notes = filter(None, (*result.notes, result.notice))
-    destination.write(
-        f"A {result.kind} for {result.target}",
-        [answer, *notes],
-        blocks,
-        sections.provenance(result.seed, data_hash),
-    )
+def _prepare(table: TableLike, options: LearningOptions, promises: dict[str, float]) -> tuple[Table, Job, JobOptions]:
+    """The table, its job and how that is to be tested, if every option that was given applies to it."""
+    with about("table"):
+        source = read_table(table)
+    job = read_job(source, options["target"], options["task"], options["ignore"], options["keep"], options["normal"])
+    given = _given(options) | promises
+    if str(given.get("split")).lower() == "random" and "split" not in job.accepts:
+        del given["split"]  # any other table is split at random anyway
+    refuse_unused(job, given, source.source)
+    share = check_number("test_size (a share)", given.get("test_size", job.default_test_share), 0.01, 0.6)
+    return source, job, JobOptions(share, split=options["split"], **promises)
 
 
-def _default_optimizer(model: str, job: Job) -> str:
-    return "bayesian" if model == AUTO else "lyrebird" if job.task == CLASSIFICATION else "pso"
+def _settings(
+    job: Job, model: str, optimizer: str | Optimizer | None, options: LearningOptions, **more: Any
+) -> SearchSettings:
+    name = model_name(model, job.task)
+    search = {key: value for key, value in _given(options).items() if key in SearchOptions.__annotations__}
+    if name == AUTO and "fitness_weights" in search:
+        raise MotewatchError("`fitness_weights` needs a named `model`: auto scores by log loss.", "fitness_weights")
+    return SearchSettings(name, parse_optimizer(optimizer or default_optimizer(name, job.task)), **search, **more)
 
 
-def _test_share(test_size: float | None, job: Job) -> float:
-    return job.default_test_share if test_size is None else check_number("test-size (a share)", test_size, 0.01, 0.6)
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and (name != "keep" or len(value))}
+
+
+def _listed(names: Sequence[str] | None) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names or ()
+
+
+def _columns(table: Table, parameter: str, names: Sequence[str]) -> list[str]:
+    with about(parameter):
+        return [find_column(table, name) for name in _listed(names)]

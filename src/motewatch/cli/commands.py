@@ -93,6 +93,7 @@ COMMANDS = {
         {
             "models": {"flags": ["--models", "--model"], "callback": split_names},
             "optimizers": {"flags": ["--optimizers", "--optimizer"], "callback": split_names},
+            "fitness_weights": {"nargs": 4},
         },
     ),
     "explain": Command(

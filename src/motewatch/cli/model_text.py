@@ -25,9 +25,7 @@ _ENDINGS = {
 def training(result: TrainResult) -> Iterator[str]:
     search = result.search
     yield f"Trained a {result.kind} for {result.target!r} on {counted(result.rows, 'row')}: {result.family}"
-    yield f"Inputs: {listed(result.inputs, 20)}"
-    if result.ignored:
-        yield f"Not inputs: {listed(result.ignored)}"
+    yield from _inputs(result)
     yield (
         f"Search: {search.optimizer} made {counted(search.proposals, 'proposal')} "
         f"in {counted(search.generations + 1, 'generation')}{_ENDINGS.get(search.stopped_by, '')}; "
@@ -39,6 +37,12 @@ def training(result: TrainResult) -> Iterator[str]:
     yield from _metrics(result.metrics)
     yield from filter(None, (*result.notes, result.notice))
     yield f"Refitted on all rows and saved to {result.output}"
+
+
+def _inputs(result: TrainResult | Comparison) -> Iterator[str]:
+    yield f"Inputs: {listed(result.inputs, 20)}"
+    for why in dict.fromkeys(result.why_ignored.values()):
+        yield f"Not inputs: {listed([name for name, each in result.why_ignored.items() if each == why])} ({why})"
 
 
 def _metrics(metrics: Any) -> Iterator[str]:
@@ -92,7 +96,7 @@ def prediction(result: Prediction) -> Iterator[str]:
 def refusal(result: Prediction) -> str:
     return (
         f"No prediction for {counted(result.unanswered, 'row')}, which the training data does not support "
-        f"({result.first_doubt}). `motewatch simulate` counts barriers for any setting; --extrapolate guesses."
+        f"({result.first_doubt}). `motewatch simulate` counts barriers for any setting; `extrapolate` guesses."
     )
 
 
@@ -103,6 +107,8 @@ def evaluation(result: Evaluation) -> Iterator[str]:
 
 
 def comparison(result: Comparison) -> Iterator[str]:
+    yield from _inputs(result)
+    yield from result.notes
     yield f"Held-out {result.metric} over {result.splits} splits; p is from a paired t-test against the leader."
     rows = [
         (

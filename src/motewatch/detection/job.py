@@ -21,6 +21,7 @@ from motewatch.tuning.search import Engine
 
 class DetectorJob:
     task, default_model, default_test_share = CLASSIFICATION, "catboost", 0.2
+    notes: Sequence[str] = ()
     kind, accepts = "detector", frozenset({"normal", "split", "max_false_alarms"})
 
     def __init__(self, profile: Profile, table: Table, target: str, ignore: Sequence[str], normal: str | None) -> None:

@@ -1,7 +1,7 @@
 """Judging models against each other over the same repeated splits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,7 +35,7 @@ class Standing:
 
 
 def standings(
-    outcomes: dict[tuple[str, str], Sequence[Outcome]], higher_is_better: bool, test_share: float
+    outcomes: Mapping[tuple[str, str], Sequence[Outcome]], higher_is_better: bool, test_share: float
 ) -> tuple[Standing, ...]:
     """The leader first. The p-values are corrected for the number of comparisons, by Holm's method."""
     rows = []

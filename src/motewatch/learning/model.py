@@ -114,7 +114,7 @@ class Regressor(TableModel):
         complete = ~np.isnan(inputs).any(axis=1)
         values = np.full(len(inputs), np.nan)
         values[complete] = self.predictor.predict(inputs[complete], threads)
-        half = self.interval.half_width(values)
+        half = self.interval.half_width(values, inputs)
         low = np.maximum(values - half, 0) if self.predictor.target_transform.non_negative else values - half
         return Estimates(
             values, low, values + half, unsupported_reasons(inputs, self.schema.names, self.ranges, self.neighbourhood)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,10 +17,6 @@ MAX_CLASSES = 100
 MIN_ROWS = 20
 
 LABEL_NAMES = ("label", "class", "category")
-# Row numbers, and what `sweep` and `predict` add to a table.
-_NEVER_INPUTS = re.compile(r"id|index|row|standarderror|prediction\w*|unsupported|probability|unfamiliar|judgedby")
-_MOST_LEVELS = 32
-_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?(%|[ck]?m|m2|m²|s|ms|j|db)$"
 
 
 ClassKey = Callable[[str], str]  # the same for all spellings of one class
@@ -53,12 +49,37 @@ class Schema:
             name for each in self.inputs for name in [f"{each.name} = {level}" for level in each.levels] or [each.name]
         ]
 
+    @property
+    def numeric_columns(self) -> list[int]:
+        """The columns of `matrix` that hold a number as it was given."""
+        numeric = {each.name for each in self.inputs if not each.levels}
+        return [column for column, name in enumerate(self.names) if name in numeric]
+
+    def usable_rows(self, table: Table) -> tuple[Table, tuple[str, ...]]:
+        """The rows to learn from or to score, and a note of any others. A regressor needs every input of a row."""
+        columns = [table.require(each.name) for each in self.inputs if not each.levels and not self.classes]
+        missing = np.array([table.parse(column)[1] for column in columns])
+        if not missing.any():
+            return table, ()
+        lost, worst = missing.any(axis=0), int(missing.sum(axis=1).argmax())
+        if lost.mean() > 0.5:
+            table.refuse_rows(
+                missing[worst],
+                f"{columns[worst]!r} has no value. Most rows lack some input, and a regressor needs them all. "
+                "Fill them in, or train with `ignore` for this column",
+            )
+        first = int(lost.argmax())
+        return table.take(np.flatnonzero(~lost)), (
+            f"Left out {lost.sum():,} of the {len(table):,} rows, in which an input is missing or infinite. "
+            f"The first is row {table.rows[first]}, in {columns[missing[:, first].argmax()]!r}.",
+        )
+
     def matrix(self, table: Table, *, allow_missing: bool = True) -> Floats:
         columns: list[Array] = []
         for each in self.inputs:
             column = table.require(each.name)
             if each.levels:
-                cells = _level_keys(table, column)
+                cells = level_keys(table, column)
                 hot = np.column_stack([(cells == level).to_numpy() for level in each.levels])
                 columns.append(np.where(hot.any(axis=1, keepdims=True), hot, np.nan if allow_missing else 0))
             else:
@@ -127,30 +148,5 @@ def read_target(table: Table, target: str, task: str, key: ClassKey = class_key)
     return values, classes
 
 
-def find_inputs(table: Table, target: str, unwanted: Mapping[str, str]) -> tuple[tuple[Input, ...], dict[str, str]]:
-    """The inputs, in an order that the file's does not affect; and the columns left out."""
-    inputs, ignored = [], {}
-    for column in table.columns:
-        if column == target:
-            continue
-        if column in unwanted or _NEVER_INPUTS.fullmatch(column_key(column)):
-            ignored[column] = unwanted.get(column, "a row number, or a result")
-        elif table.holds_numbers(column):
-            inputs.append(Input(column))
-        else:
-            if _level_keys(table, column).str.contains(_WITH_UNIT).mean() > 0.5:  # type: ignore[operator]
-                table.numbers(column)  # refuses it by row, where leaving it out would spoil the model quietly
-            counts = _level_keys(table, column).value_counts().sort("count", "level", descending=[True, False])
-            # Text that hardly repeats, or never changes, is a name or a note.
-            is_category = 1 < len(counts) <= len(table) // 4 and "" not in counts["level"][:1]
-            if is_category:
-                inputs.append(Input(column, tuple(counts["level"][:_MOST_LEVELS])))
-            else:
-                ignored[column] = "text that hardly repeats"
-    if not inputs:
-        raise MotewatchError(f"{table.source} has no column to learn from, besides {target!r}.")
-    return tuple(sorted(inputs, key=lambda each: column_key(each.name))), ignored
-
-
-def _level_keys(table: Table, column: str) -> pl.Series:
+def level_keys(table: Table, column: str) -> pl.Series:
     return table.frame[column].cast(pl.String).fill_null("").str.to_lowercase().rename("level")

@@ -29,7 +29,7 @@ def check_inputs(family: str, table: Table, schema: Schema, inputs: Floats) -> N
     if family in FAMILIES and FAMILIES[family].needs_positive:
         for name, values in zip(schema.names, inputs.T, strict=True):
             table.refuse_rows(
-                values <= 0, f"{name!r} is zero or less, but {family} takes its logarithm. Try --model auto"
+                values <= 0, f"{name!r} is zero or less, but {family} takes its logarithm. Try another `model`"
             )
 
 

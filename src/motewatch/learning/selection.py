@@ -5,16 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib import metadata
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.cache import fingerprint
 from motewatch.core.errors import MotewatchError, check_count, check_number, choose
+from motewatch.core.options import Option
 from motewatch.core.seeds import task_seed
 from motewatch.core.workers import one_thread
-from motewatch.learning.catalogue import FAMILIES, Family
+from motewatch.learning.catalogue import CLASSIFICATION, FAMILIES, Family
 from motewatch.learning.metrics import class_rates, confusion_matrix, macro
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples, Split
@@ -33,44 +34,81 @@ _OVERHEAD = 0.02  # seconds that even the cheapest fit costs
 _CAP_EXCESS = 4  # `auto` leaves out a family that could use less than this share of the rows
 
 
+class SearchOptions(TypedDict, total=False):
+    """How long a search goes on, and how it scores a candidate."""
+
+    budget: Annotated[
+        int | None,
+        Option("How many candidates a search proposes. By default 24 to 80, by the model and the table's size.", None),
+    ]
+    time: Annotated[
+        float | None, Option("Stop a search after this many seconds. Such a run does not repeat exactly.", None)
+    ]
+    folds: Annotated[
+        int | None,
+        Option("How many folds of cross-validation score a candidate; 5 by default. Not for a detector.", None),
+    ]
+    fitness_weights: Annotated[
+        Sequence[float] | None,
+        Option(
+            "For classes and a named model: how much accuracy, precision, recall and the false positive rate each "
+            "count in a candidate's score. All are 1 by default.",
+            None,
+        ),
+    ]
+    stop_f1: Annotated[float | None, Option("For classes: stop a search once it reaches this macro-F1.", None)]
+
+
 @dataclass(frozen=True)
 class SearchSettings:
-    """How to tune."""
+    """One search: of which model, by which optimiser, and its `SearchOptions` with their defaults filled in."""
 
     model: str
     optimizer: Optimizer
     budget: int | None = None
-    seconds: float | None = None
+    time: float | None = None
     folds: int = 5
     seed: int = 0
     space: Mapping[str, Dimension | Branch] | None = None  # in place of the family's own
-    fitness_weights: tuple[float, ...] = (1, 1, 1, 1)  # accuracy, precision, recall, false positive rate
+    fitness_weights: Sequence[float] = (1, 1, 1, 1)  # accuracy, precision, recall, false positive rate
     stop_f1: float | None = None
 
     def __post_init__(self) -> None:
         check_count("budget", 1 if self.budget is None else self.budget, 1, MAX_BUDGET)
-        check_number("time (seconds)", 1 if self.seconds is None else self.seconds, 0.1, 1e7)
+        check_number("time (seconds)", 1 if self.time is None else self.time, 0.1, 1e7)
         check_count("folds", self.folds, 2, 100)
-        check_number("stop-f1", self.stop_f1 or 0, 0, 1)
+        check_number("stop_f1", self.stop_f1 or 0, 0, 1)
         task_seed(self.seed)
         if len(self.fitness_weights) != 4 or not sum(
-            check_number("A weight", each, 0, 1e6) for each in self.fitness_weights
+            check_number("fitness_weights (each)", each, 0, 1e6) for each in self.fitness_weights
         ):
-            raise MotewatchError("fitness weights are four numbers, not all 0: accuracy, precision, recall and FPR.")
+            raise MotewatchError(
+                "`fitness_weights` are four numbers, not all 0: accuracy, precision, recall and FPR.", "fitness_weights"
+            )
         if self.model == AUTO and self.space is not None and "model" not in self.space:
-            raise MotewatchError("A search space belongs to one model. Name the model too.")
+            raise MotewatchError("A `space` belongs to one model. Name the `model` too.", "space")
 
 
-def model_name(name: str, task: str | None = None) -> str:
+def model_name(name: str, task: str) -> str:
     """The catalogue's spelling of a name, if it serves the task."""
-    fitting = [key for key, family in FAMILIES.items() if task is None or task in family.tasks]
-    return choose(f"For {task}, model" if task else "model", name, {key: key for key in (AUTO, *fitting)})
+    fitting = [key for key, family in FAMILIES.items() if task in family.tasks]
+    return choose(f"model (for {task})", name, {key: key for key in (AUTO, *fitting)})
+
+
+def default_optimizer(model: str, task: str) -> str:
+    return "bayesian" if model == AUTO else "lyrebird" if task == CLASSIFICATION else "pso"
 
 
 @cache
 def library_versions() -> dict[str, str]:
     names = ("motewatch", "numpy", "scipy", "scikit-learn", "skops", "catboost", "lightgbm", "xgboost", "xgboost-cpu")
     return {found.name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+def predict_held(samples: Samples, parameters: Parameters, seed: int, split: Split) -> Floats:
+    learn, held = split
+    with one_thread():
+        return fit(samples.take(learn), parameters, seed).predict(samples.inputs[held])
 
 
 @dataclass(frozen=True)
@@ -94,14 +132,10 @@ class CrossValidation:
     def headline(self) -> str:
         return "f1" if self.samples.classes else "rmse"
 
-    def predict(self, parameters: Parameters, part: int) -> Floats:
-        learn, held = self.folds[part]
-        with one_thread():
-            return fit(self.samples.take(learn), parameters, self.seed).predict(self.samples.inputs[held])
-
     def evaluate(self, parameters: Parameters, part: int) -> Floats:
         """Sums, which add up over the folds: the loss, then the rows or the confusion matrix."""
-        outputs, held = self.predict(parameters, part), self.samples.take(self.folds[part][1])
+        outputs = predict_held(self.samples, parameters, self.seed, self.folds[part])
+        held = self.samples.take(self.folds[part][1])
         if not held.classes:
             return np.array([((outputs - held.targets) ** 2).sum(), len(held)])
         log_losses = -np.log(np.maximum(outputs[np.arange(len(held)), held.targets], 1e-6))
@@ -127,8 +161,8 @@ class CrossValidation:
 def tune(
     samples: Samples, folds: Sequence[Split], settings: SearchSettings, engine: Engine, default_budget: int
 ) -> Search:
-    weights = None if settings.model == AUTO or not samples.classes else settings.fitness_weights
-    budget = settings.budget or (default_budget if settings.seconds is None else MAX_BUDGET)
+    weights = None if settings.model == AUTO or not samples.classes else tuple(settings.fitness_weights)
+    budget = settings.budget or (default_budget if settings.time is None else MAX_BUDGET)
     threshold = settings.stop_f1
     return search(
         CrossValidation(samples, folds, task_seed(settings.seed, FIT), weights),
@@ -137,7 +171,7 @@ def tune(
         budget,
         task_seed(settings.seed, SEARCH),
         engine,
-        seconds=settings.seconds,
+        seconds=settings.time,
         goal=None if threshold is None else lambda scores: scores.get("f1", 0) >= threshold,
     )
 

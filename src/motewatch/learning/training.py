@@ -1,6 +1,7 @@
 """Tune, test, then refit on all rows: for a plain table of numbers or classes."""
 
 import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from motewatch.core.arrays import Floats
+from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
+from motewatch.learning.calibration import calibrate, check_coverage, measure_gaps
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.model import Classifier, Model, Regressor, TableModel
@@ -25,13 +28,13 @@ from motewatch.learning.selection import (
     FOLDS,
     SAMPLING,
     TEST_SPLIT,
-    CrossValidation,
     SearchSettings,
     families_tried,
     library_versions,
+    predict_held,
     tune,
 )
-from motewatch.learning.uncertainty import Interval, Neighbourhood, Ranges
+from motewatch.learning.uncertainty import Neighbourhood, Ranges
 from motewatch.tuning.search import Engine, Search
 from motewatch.tuning.space import Parameters
 
@@ -68,35 +71,49 @@ def timed_fit(learn: Samples, test: Samples, parameters: Parameters, seed: int, 
 
 
 def test_split(samples: Samples, share: float, seed: int) -> Split:
-    return hold_out(samples.strata, share, generator(seed, TEST_SPLIT))
+    learn, test = hold_out(samples.strata, share, generator(seed, TEST_SPLIT), samples.groups)
+    if not len(test) or not np.ptp(samples.groups[learn]):
+        raise MotewatchError(
+            f"The table has only {samples.groups.max() + 1} distinct rows of inputs. Equal rows stay on one side of "
+            "each split, so that is too few to tune on some and test on others."
+        )
+    return learn, test
 
 
 def tune_on_folds(samples: Samples, settings: SearchSettings, engine: Engine) -> Search:
     samples = samples.at_most(MOST_TUNING_ROWS, generator(settings.seed, SAMPLING))
     folds = random_folds(samples, settings.folds, generator(settings.seed, FOLDS))
+    if len(folds) < 2:
+        raise MotewatchError(f"Nearly all rows have the same inputs, so a sample of {len(samples):,} has no others.")
     is_large = len(samples) > _LARGE
     budget = 30 if is_large else 60 if settings.model == AUTO else 80
-    return tune(samples, folds[:1] if is_large else folds, settings, engine, budget)
+    # One fold is enough only if it holds many distinct rows.
+    return tune(samples, folds[:1] if samples.groups.max() >= _LARGE else folds, settings, engine, budget)
 
 
 def train(
     samples: Samples, schema: Schema, settings: SearchSettings, test_share: float, coverage: float, engine: Engine
 ) -> TestedModel:
     learn, test = map(samples.take, test_split(samples, test_share, settings.seed))
+    if not samples.classes:
+        check_coverage(coverage, learn)
     search = tune_on_folds(learn, settings, engine)
     engine.progress(Progress("Testing and refitting", 0, 2))
-    trial = _build(learn, schema, search, settings, coverage, engine)
+    # The test rows lie on the same levels as the others, so the trial has no use for the gaps between them.
+    trial = _build(learn, schema, search, settings, coverage, engine, ())
     metrics, answers = trial.score_samples(test, schema.classes)
     engine.progress(Progress("Testing and refitting", 1, 2))
-    model = replace(_build(samples, schema, search, settings, coverage, engine), metrics=to_json(metrics))
-    return TestedModel(
-        model,
-        metrics,
-        answers,
-        search,
-        "random rows",
-        size_notes(settings, search, samples.task, len(samples), len(learn)),
-    )
+    model = _build(samples, schema, search, settings, coverage, engine, schema.numeric_columns)
+    notes = size_notes(settings, search, samples.task, len(samples), len(learn))
+    if isinstance(model, Regressor):
+        notes += _gap_notes(model)
+    return TestedModel(replace(model, metrics=to_json(metrics)), metrics, answers, search, "random rows", notes)
+
+
+def _gap_notes(model: Regressor) -> tuple[str, ...]:
+    names = ", ".join(repr(model.schema.names[each.column]) for each in model.interval.gaps if each.rates.any())
+    note = f"These scores are for rows on the table's levels of {names}. Between levels, intervals are wider."
+    return (note,) if names else ()
 
 
 def size_notes(settings: SearchSettings, search: Search, task: str, rows: int, tuning_rows: int) -> tuple[str, ...]:
@@ -113,7 +130,13 @@ def size_notes(settings: SearchSettings, search: Search, task: str, rows: int, t
 
 
 def _build(
-    samples: Samples, schema: Schema, search: Search, settings: SearchSettings, coverage: float, engine: Engine
+    samples: Samples,
+    schema: Schema,
+    search: Search,
+    settings: SearchSettings,
+    coverage: float,
+    engine: Engine,
+    gap_columns: Sequence[int],
 ) -> TableModel:
     seed = task_seed(settings.seed, FIT)
     fitting = engine.executor.submit(fit, samples, search.parameters, seed)
@@ -126,12 +149,12 @@ def _build(
     }
     if samples.classes:
         return Classifier(**fields, predictor=fitting.result())
-    # Fresh folds: those of the search flatter its winner.
-    folds = random_folds(samples, settings.folds, generator(settings.seed, CALIBRATION))
-    folds = folds[:1] if len(samples) > _LARGE else folds
-    validation = CrossValidation(samples, folds, seed, None)
-    outputs = engine.executor.map(partial(validation.predict, search.parameters), range(len(folds)))
-    observed = np.concatenate([samples.targets[held] for _, held in folds])
-    interval = Interval.calibrate(observed, np.concatenate(list(outputs)), coverage)
+
+    def predict(rows: Samples, splits: Sequence[Split]) -> Iterable[Floats]:
+        return engine.executor.map(partial(predict_held, rows, search.parameters, seed), splits)
+
+    random = generator(settings.seed, CALIBRATION)  # fresh folds: those of the search flatter its winner
+    interval = calibrate(samples, coverage, settings.folds, predict, random)
+    interval = replace(interval, gaps=tuple(measure_gaps(samples, gap_columns, interval, predict, random)))
     neighbourhood = Neighbourhood.learn(samples.inputs, generator(settings.seed, SAMPLING))
     return Regressor(**fields, predictor=fitting.result(), interval=interval, neighbourhood=neighbourhood)

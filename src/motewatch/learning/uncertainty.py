@@ -1,6 +1,5 @@
-"""How far a prediction can be trusted: its interval, and whether the training rows support it at all."""
+"""How sure a prediction is: its interval, and whether the training rows support it at all."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,28 +16,45 @@ _LEAST_REACH = 0.75
 
 
 @dataclass(frozen=True)
+class Gaps:
+    """The stretches between the levels of one input, where no training row lies, and the error to allow for there."""
+
+    column: int
+    starts: Floats
+    ends: Floats
+    rates: Floats  # for each gap, the error for a unit of `remoteness`
+
+    def errors(self, inputs: Floats) -> Floats:
+        values = inputs[:, self.column]
+        gap = np.minimum(np.searchsorted(self.ends, values), len(self.ends) - 1)
+        before, after = np.maximum(values - self.starts[gap], 0), np.maximum(self.ends[gap] - values, 0)
+        return self.rates[gap] * remoteness(before, after)
+
+
+def remoteness(before: Floats, after: Floats) -> Floats:
+    """From the distances to the levels on either side: about the lesser near a level, and half of it midway."""
+    return before * after / (before + after)
+
+
+@dataclass(frozen=True)
 class Interval:
-    """Conformal, from errors on unseen rows. Its half-width is size x (|prediction| + base) ^ power."""
+    """Conformal, from errors on unseen rows. Its half-width is size x (|prediction| + base) ^ power.
+
+    Those rows all lie on the levels of a gridded input. Between levels the size grows by what `gaps` allows for.
+    """
 
     coverage: float
     size: float
     base: float
     power: float
+    gaps: tuple[Gaps, ...] = ()
 
-    @staticmethod
-    def calibrate(observed: Floats, out_of_fold: Floats, coverage: float) -> "Interval":
-        # With too few rows for this coverage, the largest error is the best that can be said.
-        rank = min(len(observed), math.ceil((len(observed) + 1) * coverage)) - 1
-        base = float(np.abs(observed).mean()) / 20 or 1.0
+    def scale(self, predictions: Floats) -> Floats:
+        return (np.abs(predictions) + self.base) ** self.power
 
-        def fitted(power: float) -> Interval:
-            scores = np.abs(observed - out_of_fold) / Interval(coverage, 1, base, power).half_width(out_of_fold)
-            return Interval(coverage, float(np.sort(scores)[rank]), base, power)
-
-        return min(map(fitted, (0, 0.5, 1)), key=lambda interval: interval.half_width(out_of_fold).mean())
-
-    def half_width(self, predictions: Floats) -> Floats:
-        return self.size * (np.abs(predictions) + self.base) ** self.power
+    def half_width(self, predictions: Floats, inputs: Floats) -> Floats:
+        between = np.sqrt(sum(each.errors(inputs) ** 2 for each in self.gaps))
+        return np.asarray((self.size + between) * self.scale(predictions))
 
 
 @dataclass(frozen=True)
@@ -56,7 +72,7 @@ class Ranges:
             if len(values):
                 # For a positive input the allowance is a ratio, since 2,000 less than 5,000 is no small step.
                 scaled = np.log(values) if values[0] > 0 else values
-                least = (scaled[-1] - scaled[0]) / 20 + 1e-6
+                least = (scaled[-1] - scaled[0]) / 20 + 1e-6 * (1 if values[0] > 0 else abs(values[0]))
                 # A long tail is thinly sampled, so the next row may well lie as far out again.
                 inner = min(2, len(values) - 1)
                 ends = (

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from motewatch.core.errors import choose
+from motewatch.core.errors import MotewatchError, choose
 from motewatch.core.files import PathLike
 from motewatch.core.outputs import check_output, write_files
 from motewatch.core.results import short_number
@@ -61,6 +61,12 @@ class Destination:
     def check(folder: PathLike, figure_format: str = "svg") -> "Destination":
         check_output(Path(folder, "report.html"))
         return Destination(Path(folder), choose("figures", figure_format, {"svg": "svg", "pdf": "pdf"}))
+
+    @staticmethod
+    def optional(folder: PathLike | None, figure_format: str) -> "Destination | None":
+        if folder is None and figure_format.lower() != "svg":
+            raise MotewatchError("`figures` is the form of a report's figures, and no report was asked for.", "figures")
+        return None if folder is None else Destination.check(folder, figure_format)
 
     def write(
         self, title: str, answer: Sequence[str], blocks: Sequence[Block], provenance: Mapping[str, object]

@@ -8,11 +8,13 @@ import numpy as np
 from motewatch.core.arrays import Floats
 from motewatch.learning.comparison import Standing
 from motewatch.learning.explanation import CHANGES, Insight
+from motewatch.learning.jobs import Job
 from motewatch.learning.metrics import RegressionMetrics
 from motewatch.learning.scoring import Answers, Metrics
 from motewatch.learning.selection import library_versions
+from motewatch.learning.training import TestedModel
 from motewatch.report import charts
-from motewatch.report.document import Block, Picture, Tabular
+from motewatch.report.document import Block, Heading, Picture, Tabular
 from motewatch.tuning.search import Search
 
 CLASS_SCORES = ("TPR", "FPR", "precision", "recall", "F1", "ROC area")
@@ -86,21 +88,50 @@ def tuning(search: Search) -> list[Block]:
     ]
 
 
-def ranking(standings: Sequence[Standing], metric: str) -> list[Block]:
+def training(job: Job, tested: TestedModel) -> tuple[list[str], list[Block]]:
+    """The answer and the body of `train`'s report."""
+    family = tested.search.parameters["model"]
+    answer = f"The {family} model has {headline(tested.metrics)} that were held out ({tested.held_out})."
+    return [answer, *filter(None, (*job.notes, *tested.notes, tested.model.notice))], [
+        Heading("On the held-out rows"),
+        *performance(tested.metrics, tested.answers, job.schema.target),
+        Heading("Tuning"),
+        *tuning(tested.search),
+        _columns(job),
+    ]
+
+
+def _columns(job: Job) -> Tabular:
+    rows = [(each.name, "an input") for each in job.schema.inputs]
+    return Tabular(
+        "Columns", ("column", "use"), rows + [(name, f"left out: {why}") for name, why in job.ignored.items()]
+    )
+
+
+def comparison(job: Job, standings: Sequence[Standing]) -> tuple[list[str], list[Block]]:
+    """The answer and the body of `compare`'s report."""
+    metric, leader = "Macro-F1" if job.schema.classes else "RMSE", standings[0]
+    answer = [
+        f"The leader is {leader.model} with {leader.optimizer}: "
+        f"{metric} {leader.mean:.4g}, the mean over {len(leader.scores)} splits."
+    ]
+    if close := sum((row.p_value or 0) > 0.05 for row in standings):
+        answer.append(f"These splits cannot tell {close} of the {len(standings) - 1} others from it (p > 0.05).")
     header = ("model", "optimiser", "mean", "deviation", "best", "tuning (s)", "fit (s)", "predict (s)", "p")
     caption = (
         "p compares each with the leader: a paired t-test, widened for shared rows and corrected by Holm's method."
     )
-    return [
+    return [*answer, *job.notes], [
         Picture(
             "Scores on each split",
             charts.scores({f"{row.model}, {row.optimizer}": row.scores for row in standings}, metric),
         ),
         Tabular("Standings", header, [list(vars(row).values())[:-1] for row in standings], caption),
+        _columns(job),
     ]
 
 
-def tangles(insight: Insight) -> list[str]:
+def inseparable(insight: Insight) -> list[str]:
     groups = "; ".join(" + ".join(group) for group in insight.together)
     return [f"These inputs move together, so their importances cannot be told apart: {groups}."] if groups else []
 
@@ -110,7 +141,7 @@ def dependence(
 ) -> list[Block]:
     rows = list(zip(insight.inputs, *(shares.round(6).tolist() for shares in insight.importance.values()), strict=True))
     blocks: list[Block] = [
-        Picture(titles[0], charts.importances(insight.inputs, insight.importance), " ".join(tangles(insight))),
+        Picture(titles[0], charts.importances(insight.inputs, insight.importance), " ".join(inseparable(insight))),
         Tabular(f"{titles[0]}, in numbers", ("input", *insight.importance), sorted(rows, key=lambda row: -row[1])),
     ]
     if insight.curves:

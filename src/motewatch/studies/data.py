@@ -22,8 +22,9 @@ from motewatch.detection.leach.columns import HEAD_NAMES, SPELLINGS
 from motewatch.detection.leach.profile import Leach
 from motewatch.detection.profile import ID_NAMES
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
+from motewatch.learning.inputs import find_inputs
 from motewatch.learning.samples import Samples, hold_out
-from motewatch.learning.schema import Input, Schema, find_inputs, read_target
+from motewatch.learning.schema import Input, Schema, read_target
 from motewatch.studies.barrier_tables import barrier_column, is_barrier_count, not_settings
 from motewatch.studies.protocol import Paper
 
@@ -61,8 +62,9 @@ def data_files(paper: Paper, given: Sequence[Path]) -> list[Path]:
 def barrier_data(name: str, table: Table) -> StudyData:
     gaussian = [column for column in table.columns if is_barrier_count(column) and "gaussian" in column.lower()]
     target = gaussian[0] if gaussian else barrier_column(table) or table.require(COLUMNS[-1], "target")
-    schema = Schema(target, find_inputs(table, target, not_settings(table, target))[0])
-    samples = Samples(schema.matrix(table, allow_missing=False), read_target(table, target, REGRESSION)[0])
+    targets = read_target(table, target, REGRESSION)[0]
+    schema = Schema(target, find_inputs(table, target, targets, False, not_settings(table, target))[0])
+    samples = Samples(schema.matrix(table, allow_missing=False), targets)
     # The published table is the formula's grid, give or take a label.
     grid = sorted(formula_grid()[COLUMNS[-1]])
     comparable = len(samples) == len(grid) and abs(samples.targets.sum() - sum(grid)) <= 5

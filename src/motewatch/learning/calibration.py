@@ -1,0 +1,98 @@
+"""Measuring a regressor's errors on rows that it has not seen, to size its intervals."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator as Random
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.core.errors import MotewatchError
+from motewatch.learning.samples import Samples, Split, first_rows, random_folds
+from motewatch.learning.uncertainty import Gaps, Interval, remoteness
+
+# Fits to each split's first rows, and gives the predictions for its second.
+PredictHeld = Callable[[Samples, Sequence[Split]], Iterable[Floats]]
+
+_ENOUGH_ERRORS = 1000  # they support any coverage that `train` accepts, so a large table needs only one fold
+_MOST_LEVELS = 200
+_MOST_GAP_ROWS = 2000
+
+
+def check_coverage(coverage: float, samples: Samples) -> None:
+    """A new row's error is the largest of n + 1 one time in n + 1, so n errors promise no more than n / (n + 1)."""
+    count = int(samples.groups.max()) + 1
+    if _rank(count, coverage) > count:
+        raise MotewatchError(
+            f"A `coverage` of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9):,} distinct rows besides "
+            f"those held out for the test, and there are {count:,}. "
+            f"Add rows, or ask for {math.floor(1000 * count / (count + 1)) / 1000:g} or less.",
+            "coverage",
+        )
+
+
+def calibrate(samples: Samples, coverage: float, folds: int, predict: PredictHeld, random: Random) -> Interval:
+    """The narrowest of three shapes of interval. Each group of equal inputs gives one error."""
+    is_first = np.zeros(len(samples), bool)
+    is_first[first_rows(samples.groups)] = True
+    splits = [(learn, held[is_first[held]]) for learn, held in random_folds(samples, folds, random)]
+    counts = np.cumsum([len(held) for _, held in splits])
+    splits = splits[: np.searchsorted(counts, _ENOUGH_ERRORS) + 1]
+    observed = np.concatenate([samples.targets[held] for _, held in splits])
+    predicted = np.concatenate(list(predict(samples, splits)))
+    base = float(np.abs(observed).mean()) / 20 or 1.0
+
+    def sized(power: float) -> Interval:
+        unit = Interval(coverage, 1, base, power)
+        errors = np.sort(np.abs(observed - predicted) / unit.scale(predicted))
+        return replace(unit, size=float(errors[_rank(len(errors), coverage) - 1]))
+
+    return min(map(sized, (0, 0.5, 1)), key=lambda interval: interval.size * interval.scale(predicted).mean())
+
+
+def measure_gaps(
+    samples: Samples, columns: Sequence[int], interval: Interval, predict: PredictHeld, random: Random
+) -> Iterator[Gaps]:
+    """For each of `columns` that is gridded, how much worse the model does at a level that it has never seen."""
+    samples = samples.at_most(_MOST_GAP_ROWS, random)
+    grids = {column: gaps for column in columns if len((gaps := _find_gaps(samples.inputs[:, column]))[0])}
+    levels = {column: np.searchsorted(starts, samples.inputs[:, column]) for column, (starts, _) in grids.items()}
+    splits = [(column, split) for column, level in levels.items() for split in _level_folds(level)]
+    errors = {column: np.zeros(len(samples)) for column in grids}
+    for (column, (_, held)), predicted in zip(splits, predict(samples, [split for _, split in splits]), strict=True):
+        errors[column][held] = np.abs(samples.targets[held] - predicted) / interval.scale(predicted)
+    for column, (starts, ends) in grids.items():
+        widths = ends - starts
+        by_level = [errors[column][levels[column] == level] for level in range(len(widths) + 1)]
+        excess = np.maximum(0, [np.quantile(each, interval.coverage) - interval.size for each in by_level])
+        if len(widths) == 1:  # nothing shows the shape between two levels, so midway allow for the input's whole effect
+            rates = excess.max() / remoteness(widths / 2, widths / 2)
+        else:  # each gap takes the worse of the inner levels beside it
+            inner = excess[1:-1] / remoteness(widths[:-1], widths[1:])
+            rates = np.maximum(np.append(inner, 0), np.append(0, inner))
+        yield Gaps(column, starts, ends, rates)
+
+
+def _rank(count: int, coverage: float) -> int:
+    return math.ceil((count + 1) * coverage - 1e-9)
+
+
+def _find_gaps(values: Floats) -> tuple[Floats, Floats]:
+    """Where each stretch without values starts and ends; none for an input whose rows fill its range."""
+    distinct, counts = np.unique(values, return_counts=True)
+    starts, ends = distinct[:-1], distinct[1:]
+    if len(distinct) <= min(_MOST_LEVELS, len(values) / 2):
+        return starts, ends
+    # Levels that were measured, not set, are clusters: far more apart than chance explains, and not a tail.
+    below = np.cumsum(counts[:-1]) / len(values)
+    is_gap = (ends - starts > np.ptp(values) * max(0.05, 12 / len(values))) & (np.abs(below - 0.5) < 0.45)
+    return starts[is_gap], ends[is_gap]
+
+
+def _level_folds(levels: Ints) -> list[Split]:
+    """Every other inner level is held out at once, and then the rest. Of just two levels, each is held out."""
+    last = levels.max()
+    is_inner = (levels > 0) & (levels < last) | (last == 1)
+    folds = (is_inner & (levels % 2 == parity) for parity in (0, 1))
+    return [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds if held.any()]
