@@ -150,7 +150,7 @@ def test_a_plain_classifier_with_text_gaps_and_other_spellings():
         (GRID.drop(TARGET), {}, "`target`"),
         (GRID, {"target": "range"}, "could be any of"),
         (GRID, {"model": "knn"}, "for regression. must be one of"),
-        (GRID, {"optimizer": "annealing"}, "optimizer must be one of"),
+        (GRID, {"optimizer": "annealing"}, "`optimizer` must be one of"),
         (GRID, {"budget": 0}, "budget"),
         (
             {"x": range(30), "label": ["a"] * 15 + ["b"] * 14 + ["c"]},

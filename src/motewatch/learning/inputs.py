@@ -29,7 +29,7 @@ def find_inputs(
     for name in columns:
         if name in why:
             continue
-        if table.holds_numbers(name):
+        if is_measured(table, name):
             inputs.append(Input(name))
         elif levels := _category_levels(table, name):
             inputs.append(Input(name, levels))
@@ -45,10 +45,12 @@ def find_inputs(
     return tuple(sorted(inputs, key=lambda each: column_key(each.name))), ignored
 
 
+def is_measured(table: Table, column: str) -> bool:
+    """Whether a column holds numbers. Cells like `5 m` count, so that they are refused and not quietly left out."""
+    return table.holds_numbers(column) or level_keys(table, column).str.contains(_WITH_UNIT).sum() > len(table) / 2
+
+
 def _category_levels(table: Table, column: str) -> tuple[str, ...]:
     """The commonest values of a column of text; none if it holds names or notes."""
-    cells = level_keys(table, column)
-    if cells.str.contains(_WITH_UNIT).sum() > len(cells) / 2:
-        table.numbers(column)  # refuses it by row, where leaving it out would spoil the model quietly
-    levels = cells.value_counts().sort("count", "level", descending=[True, False])["level"]
+    levels = level_keys(table, column).value_counts().sort("count", "level", descending=[True, False])["level"]
     return tuple(levels[:_MOST_LEVELS]) if 1 < len(levels) <= len(table) // 4 and levels[0] else ()

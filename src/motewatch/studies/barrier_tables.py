@@ -5,6 +5,7 @@ import re
 from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table, column_key
 from motewatch.coverage.published import NOTICE, resemble_published_labels
+from motewatch.learning.inputs import is_measured
 from motewatch.learning.samples import Samples
 from motewatch.learning.schema import Schema
 
@@ -31,7 +32,7 @@ def not_settings(table: Table, target: str) -> dict[str, str]:
     return {
         column: "another count of barriers" if is_barrier_count(column) else "text, in a table of barrier counts"
         for column in table.columns
-        if column != target and (is_barrier_count(column) or not table.holds_numbers(column))
+        if column != target and (is_barrier_count(column) or not is_measured(table, column))
     }
 
 
