@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import oracles
 import pytest
 import shapely
 from oracles import rectangle_barriers
@@ -9,10 +10,15 @@ from scipy import stats
 
 import motewatch
 from motewatch import MotewatchError
+from motewatch.core.cache import open_cache
+from motewatch.core.progress import silent
+from motewatch.core.workers import workers
 from motewatch.coverage.published import formula_grid
 from motewatch.coverage.random.deployments import Gaussian, Lines, Uniform
 from motewatch.coverage.random.draws import Draws
-from motewatch.coverage.site.regions import parse_region
+from motewatch.coverage.random.scenario import Scenario
+from motewatch.coverage.random.sweep import sweep
+from motewatch.coverage.site.model import read_site
 from motewatch.coverage.site.sensing import Elfes, Shadowing
 
 FIELD = {"region": "100x50", "sensors": 100, "range": 15}
@@ -46,7 +52,7 @@ def test_the_published_estimate_is_for_uniform_rectangles_only():
 @pytest.mark.parametrize("name", ["rectangle", "disc", "ring", "convex polygon", "hairpin", "corridor"])
 def test_uniform_sensors_fill_each_part_by_its_area(grounds, name):
     polygon = grounds[name].polygon
-    x, y = Uniform().place(parse_region(grounds[name].spec), Draws(1, np.arange(100), 400))
+    x, y = Uniform().place(read_site(grounds[name].spec, {}), Draws(1, np.arange(100), 400))
     west, south, east, north = polygon.bounds
     observed, xs, ys = np.histogram2d(x.ravel(), y.ravel(), 5, [(west, east), (south, north)])
     areas = shapely.area(shapely.intersection(polygon, shapely.box(xs[:-1, None], ys[:-1], xs[1:, None], ys[1:])))
@@ -56,22 +62,22 @@ def test_uniform_sensors_fill_each_part_by_its_area(grounds, name):
 
 def test_gaussian_is_the_normal_law_kept_inside():
     draws = Draws(1, np.arange(50), 200)
-    x, y = Gaussian(sigma_x=40, sigma_y=10, x=30, y=20).place(parse_region("100x50"), draws)
+    x, y = Gaussian(sigma_x=40, sigma_y=10, x=30, y=20).place(read_site("100x50", {}), draws)
     assert stats.kstest(x.ravel(), stats.truncnorm(-30 / 40, 70 / 40, 30, 40).cdf).pvalue > 0.001
     assert stats.kstest(y.ravel(), stats.truncnorm(-2, 3, 20, 10).cdf).pvalue > 0.001
     law = stats.rayleigh(scale=30).cdf
-    radii = np.hypot(*Gaussian(sigma=30).place(parse_region("ring:20,50"), draws)).ravel()
+    radii = np.hypot(*Gaussian(sigma=30).place(read_site("ring:20,50", {}), draws)).ravel()
     assert stats.kstest(radii, lambda r: (law(r) - law(20)) / (law(50) - law(20))).pvalue > 0.001
 
 
 @pytest.mark.parametrize("deployment", [Uniform(), Gaussian()])
 def test_a_larger_deployment_contains_the_smaller(deployment):
-    few, many = (deployment.place(parse_region("disc:30"), Draws(2, np.arange(4), count)) for count in (10, 50))
+    few, many = (deployment.place(read_site("disc:30", {}), Draws(2, np.arange(4), count)) for count in (10, 50))
     assert np.allclose(few, np.array(many)[:, :, :10])
 
 
 def test_lines_are_even_and_miss_by_the_error():
-    x, y = Lines(count=2, error=3).place(parse_region("100x40"), Draws(0, np.arange(4000), 10))
+    x, y = Lines(count=2, error=3).place(read_site("100x40", {}), Draws(0, np.arange(4000), 10))
     assert x.mean(axis=0) == pytest.approx(np.repeat([10, 30, 50, 70, 90], 2), abs=0.2)
     assert y.mean(axis=0) == pytest.approx([10, 30] * 5, abs=0.2)
     assert x.std(axis=0) == pytest.approx([3] * 10, abs=0.15)
@@ -199,3 +205,17 @@ def test_a_sweep_repeats_no_setting(options, rows):
     lists = {"length": "50,60,70", "width": "20,30,40", "range": "10,12,14", "sensors": "10,20,30"}
     table = motewatch.sweep(**lists | options, trials=2, jobs=1, cache=False).table
     assert table.height == table.n_unique(["length", "width", "sensing_range", "sensors"]) == rows
+
+
+def test_the_cache_knows_a_region_by_its_shape(tmp_path):
+    def means(*widths):
+        path = tmp_path / "fence.geojson"
+        regions = (oracles.corridor(path, [(0, 0), (100, 0)], width).spec for width in widths)
+        scenarios = [Scenario.parse(read_site(region, {}), 60, 15) for region in regions]
+        with open_cache(tmp_path / "cache.sqlite") as cache, workers(1) as executor:
+            return sweep(scenarios, 20, 0, executor, cache, silent)
+
+    narrow = means(20)[0][0, 0]
+    counts, resumed = means(20, 200)
+    assert (counts[0, 0], resumed) == (narrow, 1)
+    assert counts[1, 0] < narrow - 1

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated, Unpack
 
 import numpy as np
 import polars as pl
@@ -12,23 +13,27 @@ import polars as pl
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import MotewatchError, check_count, check_number
 from motewatch.core.files import PathLike
+from motewatch.core.options import Jobs, Option, ProgressListener, Seed, command
 from motewatch.core.outputs import check_output
-from motewatch.core.progress import OnProgress, silent
+from motewatch.core.progress import silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import task_seed
-from motewatch.core.specs import parse_spec
 from motewatch.core.tables import TableLike, check_table_output, write_table
 from motewatch.core.workers import workers
 from motewatch.coverage import audit as auditing, schedule as scheduling
 from motewatch.coverage.audit import Audit
-from motewatch.coverage.random.scenario import check_failure, check_radio
+from motewatch.coverage.random.scenario import FailureChance, check_failure
 from motewatch.coverage.random.trials import Distribution, check_trials, run_trials
 from motewatch.coverage.schedule import Schedule
 from motewatch.coverage.site.geography import GEOJSON_SUFFIXES
 from motewatch.coverage.site.layout import Layout, check_layout_output, read_layout, write_layout
-from motewatch.coverage.site.regions import MAX_SENSORS, RegionLike, parse_region
-from motewatch.coverage.site.sensing import SENSING, Sensing
+from motewatch.coverage.site.model import RegionChoice, SiteOptions, read_site
+from motewatch.coverage.site.regions import MAX_SENSORS
 from motewatch.report.figures import check_figure_output, save_figure
+
+LayoutChoice = Annotated[
+    TableLike, Option("The sensors: a table of id, x and y (or longitude and latitude) and perhaps range; or GeoJSON.")
+]
 
 
 @dataclass(frozen=True)
@@ -49,29 +54,47 @@ class Repair:
     table: pl.DataFrame = field(repr=False, compare=False, metadata=PYTHON_ONLY)
 
 
+@command
 def audit(
-    layout: TableLike,
-    region: RegionLike,
+    layout: LayoutChoice,
+    region: RegionChoice,
     *,
     range: float | None = None,
-    sensing: str | Sensing = "binary",
-    radio_range: float | None = None,
-    failure: float = 0.0,
+    failure: FailureChance = 0.0,
     trials: int = 1000,
     output: PathLike | Sequence[PathLike] = (),
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: OnProgress = silent,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    progress: ProgressListener = silent,
+    **site: Unpack[SiteOptions],
 ) -> Audit:
-    """The barriers of a layout and its weakest crossing. `output` names pictures and GeoJSON files to write."""
+    """Prove a layout's barriers and find its weakest crossing.
+
+    A barrier is a chain of overlapping sensors that every intruder must pass. The most barriers that share no sensor
+    are found as a maximum flow (Kumar, Lai and Arora, "Barrier coverage with wireless sensors", 2005). The answer
+    carries its proof: the chains, and a crossing that no more sensors than that can see (Menger's theorem).
+
+    Args:
+        range: How far a sensor sees, in metres, if the layout gives it no range of its own.
+        trials: How many random sets of failures to count, when `failure` is above 0.
+        output: Files to write: pictures (.png, .svg or .pdf), or the sensors, barriers and crossing as .geojson.
+
+    Returns:
+        The number of barriers, with its proof.
+
+    Example:
+        >>> result = motewatch.audit({"id": ["a", "b"], "x": [25, 75], "y": [20, 20]}, "100x50", range=30)
+        >>> result.barriers, result.paths
+        (1, (('a', 'b'),))
+    """
     outputs = [Path(path) for path in ([output] if isinstance(output, str | os.PathLike) else output)]
     for path in outputs:
         (check_output if path.suffix.lower() in GEOJSON_SUFFIXES else check_figure_output)(path, layout, region)
-    radio, failure = check_radio(radio_range), check_failure(failure)
-    surveyed = _read(layout, region, range, sensing)
-    result = auditing.audit(surveyed, radio)
+    failure = check_failure(failure)
+    surveyed = read_layout(layout, read_site(region, site), range)
+    result = auditing.audit(surveyed)
     if failure:
-        ground = surveyed.region
+        ground, radio = surveyed.region, surveyed.site.radio
         experiment = auditing.FailingLayout(ground.sensors(*surveyed.discs.T.copy()), ground.walls, radio, failure)
         with workers(jobs) as executor:
             numbers = np.arange(check_trials(trials, len(surveyed)))
@@ -87,19 +110,38 @@ def audit(
     return result
 
 
+@command
 def repair(
-    layout: TableLike,
-    region: RegionLike,
+    layout: LayoutChoice,
+    region: RegionChoice,
     *,
     barriers: int,
     range: float | None = None,
     output: PathLike | None = None,
     margin: float | None = None,
-    sensing: str | Sensing = "binary",
-    radio_range: float | None = None,
     picture: PathLike | None = None,
+    **site: Unpack[SiteOptions],
 ) -> Repair:
-    """Add the fewest sensors that lift a layout to `barriers`. They have `range`, or else the layout's median."""
+    """Add the fewest sensors that give a layout enough barriers.
+
+    Each gap between two sensors costs the new sensors that would bridge it. The cheapest chains are then a minimum-cost
+    flow, found by successive shortest paths (Ahuja, Magnanti and Orlin, "Network Flows", 1993).
+
+    Args:
+        barriers: How many barriers are wanted.
+        range: The range of the new sensors in metres, and of any old ones that have none.
+        output: The whole new layout: a table, or a .geojson file.
+        margin: How far a new sensor overlaps its neighbours, in metres; 0.01 by default. Set it to the accuracy
+            with which you can place a sensor.
+        picture: A .png, .svg or .pdf file in which to draw the new layout.
+
+    Returns:
+        The sensors to add, and the new layout, whose barriers are counted afresh.
+
+    Example:
+        >>> motewatch.repair({"x": [15, 85], "y": [20, 20]}, "100x50", range=20, barriers=1).added
+        1
+    """
     from motewatch.coverage.discs.proof import best_chains
     from motewatch.coverage.discs.spacing import Spacing
     from motewatch.coverage.repair import positions_to_add
@@ -109,31 +151,33 @@ def repair(
         check_layout_output(output, layout, region)
     if picture is not None:
         check_figure_output(picture)
-    radio, model = check_radio(radio_range), parse_spec("sensing", sensing, SENSING)
-    old = _read(layout, region, range, model)
+    old = read_layout(layout, read_site(region, site), range)
+    radio, model = old.site.radio, old.site.sensing
     if range is None and not len(old):
-        raise MotewatchError(f"{old.table.source} has no sensors, so give the new ones' range with --range.")
+        raise MotewatchError(f"{old.table.source} has no sensors, so give the new ones' range as `range`.", "range")
     nominal = float(np.median(old.nominal) if range is None else range)
     radius = float(model.radius(np.array([nominal]))[0])
     shortest = min(radius, radio)
     margin = min(0.01, shortest / 1000) if margin is None else check_number("margin (metres)", margin, 0, shortest / 2)
 
     def reread(points: Floats) -> Floats:
-        return old.region.in_metres(_tidy(old, points, margin))
+        return old.coordinates.to_metres(_tidy(old, points, margin))
 
     standing = len(best_chains(old.region, old.discs, radio))
     points = positions_to_add(old.region, old.discs, standing, barriers, Spacing(radius, radio, margin), reread)
     given = _tidy(old, points, margin)
-    new = read_layout(old.extended(given, nominal), old.region, nominal, model)
+    new = read_layout(old.extended(given, nominal), old.site, nominal)
     reached = len(best_chains(new.region, new.discs, radio))
     if reached < barriers:
-        raise MotewatchError(f"Rounding left {reached} barriers, not {barriers}. Use a --margin above {margin:g}.")
+        raise MotewatchError(
+            f"Rounding left {reached} barriers, not {barriers}. Use a `margin` above {margin:g}.", "margin"
+        )
     if output is not None:
         write_layout(new, output)
     if picture is not None:
         from motewatch.report.coverage import draw_audit
 
-        save_figure(draw_audit(auditing.audit(new, radio), new_from=len(old)), picture)
+        save_figure(draw_audit(auditing.audit(new), new_from=len(old)), picture)
     all_within = bool(old.region.contains(*old.discs[:, :2].T).all())
     return Repair(
         added=len(points),
@@ -147,24 +191,41 @@ def repair(
     )
 
 
+@command
 def schedule(
-    layout: TableLike,
-    region: RegionLike,
+    layout: LayoutChoice,
+    region: RegionChoice,
     *,
     barriers: int,
     range: float | None = None,
-    sensing: str | Sensing = "binary",
-    radio_range: float | None = None,
     output: PathLike | None = None,
     picture: PathLike | None = None,
+    **site: Unpack[SiteOptions],
 ) -> Schedule:
-    """Shifts that keep `barriers` up for as long as the batteries allow. `output` gets a row a sensor and shift."""
+    """Work out who sleeps when, so that batteries last longest.
+
+    The layout's barriers take turns, so that enough are always awake and no battery is wasted. This is McNaughton's
+    wrap-around rule ("Scheduling with deadlines and loss functions", 1959). Sleep is taken to cost nothing.
+
+    Args:
+        barriers: How many barriers must be awake at every moment.
+        range: How far a sensor sees, in metres, if the layout gives it no range of its own.
+        output: A table to write, with the columns shift, start, end and id.
+        picture: A .png, .svg or .pdf file in which to draw the shifts.
+
+    Returns:
+        The shifts, with times in battery lives.
+
+    Example:
+        >>> motewatch.schedule({"x": [50, 50, 50], "y": [10, 25, 40]}, "100x50", range=60, barriers=2).lifetime
+        1.5
+    """
     check_count("barriers", barriers, 1, MAX_SENSORS)
     if output is not None:
         check_table_output(output, layout)
     if picture is not None:
         check_figure_output(picture)
-    result = scheduling.schedule(_read(layout, region, range, sensing), barriers, check_radio(radio_range))
+    result = scheduling.schedule(read_layout(layout, read_site(region, site), range), barriers)
     if output is not None:
         rows = [
             (number, shift.start, shift.end, name)
@@ -179,16 +240,12 @@ def schedule(
     return result
 
 
-def _read(layout: TableLike, region: RegionLike, range: float | None, sensing: str | Sensing) -> Layout:
-    return read_layout(layout, parse_region(region), range, parse_spec("sensing", sensing, SENSING))
-
-
 def _tidy(layout: Layout, points: Floats, margin: float) -> Floats:
     """In the user's coordinates, without digits that the margin makes needless."""
     if not margin:
-        return layout.region.as_given(points)
+        return layout.coordinates.from_metres(points)
     decimals = 1 - math.floor(math.log10(margin))
-    if layout.region.projection is not None:
-        return layout.region.as_given(points).round(decimals + 6)  # a degree is about 100 km
+    if not layout.coordinates.local:
+        return layout.coordinates.from_metres(points).round(decimals + 6)  # a degree is about 100 km
     rounded = points.round(decimals)
     return np.where(layout.region.contains(*rounded.T)[:, None], rounded, points)

@@ -70,11 +70,11 @@ class FailingLayout:
         return count_barriers(copies._replace(role=role), self.walls, self.radio, enough)
 
 
-def audit(layout: Layout, radio: float) -> Audit:
+def audit(layout: Layout) -> Audit:
     region, discs = layout.region, layout.discs
-    chains = best_chains(region, discs, radio)
+    chains = best_chains(region, discs, layout.site.radio)
     crossing, cut = weakest_crossing(region, discs, len(chains))
-    weak_barriers, rung = region.weakest_rung(*discs.T)
+    weak_barriers, transect = region.weakest_transect(*discs.T)
     # In a convex region the flow is its own upper bound, even where radio holds it below the crossing's.
     upper_bound = len(chains) if region.convex else len(cut)
     return Audit(
@@ -83,9 +83,9 @@ def audit(layout: Layout, radio: float) -> Audit:
         exact=len(chains) == upper_bound,
         sensing_barriers=len(cut),
         paths=tuple(map(layout.names, chains)),
-        breach=Breach(layout.names(cut), as_path(region.as_given(crossing))),
+        breach=Breach(layout.names(cut), as_path(layout.coordinates.from_metres(crossing))),
         weak_barriers=weak_barriers,
-        weak_path=as_path(region.as_given(rung)),
+        weak_path=as_path(layout.coordinates.from_metres(transect)),
         region=region.name,
         sensors=len(layout),
         drawing=Drawing(layout, chains, cut, crossing),
@@ -117,7 +117,7 @@ def write_audit_geojson(result: Audit, path: PathLike) -> None:
         for sensor, (name, metres) in enumerate(zip(layout.ids, layout.nominal.tolist(), strict=True))
     ]
     for number, chain in enumerate(chains, 1):
-        closed = layout.region.walls.inner > 0 or len(chain) == 1  # a line needs two points
+        closed = layout.region.closed or len(chain) == 1  # a line needs two points
         line = points[np.append(chain, chain[0]) if closed else chain]
         features.append(Feature("LineString", line, {"kind": "barrier", "barrier": number}))
     features.append(Feature("LineString", np.array(result.breach.path), {"kind": "breach", "seen_by": len(cut)}))

@@ -12,9 +12,9 @@ from motewatch.coverage.discs.bridging import IMPOSSIBLE, Costs, add_chain, gap_
 from motewatch.coverage.discs.counting import find_chains, follow
 from motewatch.coverage.discs.field import pack
 from motewatch.coverage.discs.flow import FREE, SIDE
-from motewatch.coverage.discs.proof import best_chains, seam_views, turned
+from motewatch.coverage.discs.proof import best_chains
 from motewatch.coverage.discs.spacing import Spacing, sensors_needed
-from motewatch.coverage.site.regions import Region, Ring
+from motewatch.coverage.site.regions import ClosedRegion, Region
 from motewatch.coverage.site.walls import END, START, in_sight
 
 MAX_REPAIRED = 250_000
@@ -44,8 +44,8 @@ def positions_to_add(
         return len(best_chains(region, _joined(discs, reread(points), spacing.radius), spacing.radio))
 
     options = []
-    for angle, view in seam_views(region, discs)[::2]:
-        points = turned(_Search(region, view, barriers, spacing).bridges(), -angle)
+    for view in region.views()[::2]:
+        points = _Search(view, discs, barriers, spacing).bridges()
         # The count here is a lower bound, and may miss a chain that was built.
         while (short := barriers - count(points)) > 0:
             points = np.vstack([points, _whole_chains(region, spacing, short)])
@@ -76,7 +76,7 @@ def _candidates(region: Region, spacing: Spacing, barriers: int) -> Floats:
         return np.empty((0, 2))
     reach = spacing.end_reach(region)
     lanes = [region.lane(share) for share in (0.01, 0.5, 0.99)]
-    corners = [] if isinstance(region, Ring) else [lane[1:-1] for lane in lanes]
+    corners = [] if region.closed else [lane[1:-1] for lane in lanes]
     filled = [spacing.fill(lane, reach, reach) for lane in lanes]
     return np.vstack([_whole_chains(region, spacing, barriers), *filled, *corners])
 
@@ -103,7 +103,7 @@ class _Search:
 
     def _existing_chains(self) -> tuple[Ints, int]:
         before = np.full(len(self.field.original), FREE)
-        if isinstance(self.region, Ring):  # its loops do not begin at the seam
+        if self.region.closed:  # its loops do not begin at the seam
             return before, 0
         place = np.argsort(self.field.original)
         chains = find_chains(self.region.sensors(*self.discs.T.copy()), self.region.walls, self.spacing.radio)
@@ -126,8 +126,8 @@ class _Search:
 
         def side_costs(bit: int, side_x: Floats, side_y: Floats) -> Ints:
             usable = reach > 0
-            if isinstance(region, Ring):
-                usable &= (y >= 0) == (bit == START)
+            if isinstance(region, ClosedRegion):
+                usable &= (region.from_seam(x, y)[1] >= 0) == (bit == START)
             if not region.convex:
                 usable &= [in_sight(region.walls, *ends) for ends in zip(x, y, side_x, side_y, strict=True)]
             gaps = zip(np.hypot(side_x - x, side_y - y), reach, strict=True)
@@ -156,12 +156,12 @@ class _Search:
         for place, (first, second) in enumerate(pairwise(chain)):
             if gap_cost(self.field, region.walls, costs, first, second):
                 pieces.append(spacing.fill(points[place : place + 2], reach[place], reach[place + 1]))
-        if isinstance(region, Ring):
+        if isinstance(region, ClosedRegion):
             radii = self.field.r[chain]
             direct = in_sight(region.walls, *points[-1], *points[0]) and len(chain) > 2
             closed = direct and math.dist(points[-1], points[0]) <= min(radii[0] + radii[-1], spacing.radio)
             if len(chain) > 1 and not closed:
-                line = points[[-1, 0]] if direct else region.spiral(points[-1], points[0])
+                line = points[[-1, 0]] if direct else region.way_over_seam(points[-1], points[0])
                 pieces.append(spacing.fill(line, *np.maximum(reach[[-1, 0]], spacing.margin + 1e-9)))
             return pieces
         starts, ends = (np.column_stack(side) for side in region.nearest_ends(*points[[0, -1]].T.copy()))

@@ -26,13 +26,13 @@ class Schedule:
     spare: tuple[str, ...]  # never needed
 
 
-def schedule(layout: Layout, barriers: int, radio: float) -> Schedule:
+def schedule(layout: Layout, barriers: int) -> Schedule:
     """Lay the chains' battery lives end to end, and cut that line into one equal track for each barrier.
 
     A chain cut in two serves the end of one track and the start of the next; these never overlap, since a track
     is at least one life long. So no chain wakes more than twice, and no battery life is wasted.
     """
-    paths = tuple(map(layout.names, best_chains(layout.region, layout.discs, radio)))
+    paths = tuple(map(layout.names, best_chains(layout.region, layout.discs, layout.site.radio)))
     available = len(paths)
     if available < barriers:
         raise MotewatchError(

@@ -69,8 +69,8 @@ def draw_audit(audit: "Audit", *, new_from: int | None = None) -> Figure:
     for strip, axes in enumerate(figure.subplots(strips, squeeze=False)[:, 0]):
         axes.set(xlim=(west + strip * span, west + (strip + 1) * span), ylim=(south, north), aspect="equal")
         _draw_field(axes, drawing, new_from)
-        axes.set_ylabel("y (m)" if drawing.layout.region.projection is None else "North (m)")
-    axes.set_xlabel("x (m)" if drawing.layout.region.projection is None else "East (m)")
+        axes.set_ylabel("y (m)" if drawing.layout.coordinates.local else "North (m)")
+    axes.set_xlabel("x (m)" if drawing.layout.coordinates.local else "East (m)")
     legend = [
         Line2D([], [], color=COLOURS[0], marker="o", markersize=3, label="Barrier (one colour each)"),
         Line2D([], [], color="grey", marker=".", linestyle="", label="Spare sensor"),
@@ -96,7 +96,7 @@ def _draw_field(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
         _draw_discs(axes, discs[visible], "grey", 0.06)
     for number, chain in enumerate(drawing.chains):
         colour = COLOURS[number % len(COLOURS)]
-        line = discs[np.append(chain, chain[0]) if region.walls.inner else chain, :2]
+        line = discs[np.append(chain, chain[0]) if region.closed else chain, :2]
         axes.plot(*line.T, "-" if crowded else "o-", color=colour, markersize=3, linewidth=0.4 if crowded else 1.2)
         if not crowded:
             _draw_discs(axes, discs[chain[visible[chain]]], colour, 0.3 / max(2, len(drawing.chains)))

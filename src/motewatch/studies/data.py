@@ -16,6 +16,7 @@ from motewatch.core.tables import Table, read_table
 from motewatch.coverage.published import COLUMNS, formula_grid, published_settings
 from motewatch.coverage.random.scenario import Scenario
 from motewatch.coverage.random.sweep import sweep
+from motewatch.coverage.site.model import read_site
 from motewatch.detection.dataset import LabelledReports, find_honest
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
 from motewatch.detection.leach.columns import HEAD_NAMES, SPELLINGS
@@ -96,7 +97,8 @@ def exact_means(
 ) -> Floats:
     """The mean number of barriers at each of the 182 published settings."""
     scenarios = [
-        Scenario.parse((length, width), count, r, deployment) for length, width, r, count in published_settings()
+        Scenario.parse(read_site((length, width), {}), count, r, deployment)
+        for length, width, r, count in published_settings()
     ]
     return sweep(scenarios, trials, seed, executor, cache, progress)[0][:, 0]
 

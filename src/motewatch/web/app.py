@@ -25,7 +25,7 @@ from motewatch.core.progress import OnProgress
 from motewatch.core.results import to_json
 from motewatch.core.tables import Table, read_table, table_bytes
 from motewatch.core.workers import job_count
-from motewatch.coverage.site.regions import parse_region
+from motewatch.coverage.site.model import read_site
 from motewatch.learning.model import Model
 from motewatch.monitoring.monitor import Monitor
 from motewatch.web import limits, requests
@@ -193,8 +193,8 @@ def _options(body: requests.Audit) -> dict[str, Any]:
 
 
 def _repair(body: requests.Repair) -> Any:
-    table, ground = _layout(body), parse_region(body.region)
-    ranges = planner.open_layout(table, ground, range=body.range)["range"].to_list()
+    table, ground = _layout(body), read_site(body.region, {}).region
+    ranges = planner.open_layout(table, body.region, range=body.range)["range"].to_list()
     reach = min(body.range or min(ranges, default=math.inf), body.radio_range or math.inf)
     if (
         body.barriers * (len(table) + (1 if ground.convex else 3 * body.barriers) * ground.diameter / reach)

@@ -1,8 +1,8 @@
 """The cheapest chains when gaps may be bridged: a min-cost flow in which a gap costs the new sensors it needs.
 
-Every pair of sensors is a possible gap. They are never listed: the search takes up a sensor's gaps to a block of
-others only once its own cost has risen far enough for one of them to matter. A binary tree over the blocks lets it
-pass over far or settled ones many at a time.
+Every pair of sensors is a possible gap, and there are too many to list. The distance from a sensor to a block of
+others gives a least cost for all its gaps to that block, so the search prices them only once it has reached that cost.
+A binary tree over the blocks lets it pass over far or settled ones many at a time.
 """
 
 import heapq
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
-from motewatch.core.compiled import compiled
+from motewatch.core.compiled import compiled, inlined
 from motewatch.coverage.discs.bits import BLOCK, all_of, highest_bit, holds, remove
 from motewatch.coverage.discs.field import Field, linked
 from motewatch.coverage.discs.flow import FREE, SIDE
@@ -47,7 +47,7 @@ def gap_cost(field: Field, walls: Walls, costs: Costs, first: int, second: int) 
         return IMPOSSIBLE
     if not costs.convex and not in_sight(walls, x1, y1, x2, y2):
         return IMPOSSIBLE
-    if walls.inner > 0 and seam_crossings(x1, y1, x2, y2):
+    if walls.seam.length and seam_crossings(walls.seam, x1, y1, x2, y2):
         return IMPOSSIBLE
     return sensors_needed(math.hypot(x2 - x1, y2 - y1), costs.reach[first], costs.reach[second], costs.step)
 
@@ -81,6 +81,15 @@ def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential:
     """Add the cheapest further chain to `before`, rerouting others as needed, unless it costs `ceiling` or more.
 
     Returns its cost. This is Dijkstra's search on costs reduced by `potential`, whose last entry is the far side's.
+    As in `max_flow`, a step onto a sensor in a chain goes on from that sensor's predecessor, which is `here`.
+
+    Invariants:
+    - Reduced by `potential`, no step has a negative cost, so events leave the heap in order of `level`.
+    - A sensor is settled by its first _ARRIVE event. Its `label` and `parent` are then final.
+    - A _SPREAD event prices the gaps to the blocks whose least cost is above `spread_to[sensor]` and at most `level`,
+      and comes back at the least cost of the next block.
+    - `open_blocks[node]` counts the blocks under a node of the tree that hold an unsettled sensor.
+    - `best` is the cheapest known way to the far side, and `last` is its last sensor.
     """
     count = len(before)
     label = costs.start - potential[:count]
@@ -112,6 +121,7 @@ def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential:
                         best, last = spent[sensor] + costs.end[here] - potential[count], sensor
                     heapq.heappush(heap, (level, _SPREAD, sensor))
             continue
+        # Walk the tree in order, and go down only where a gap could cost as little as this level.
         next_level, node, own = IMPOSSIBLE, 1, costs.own[here]
         while node:
             least = IMPOSSIBLE
@@ -141,7 +151,7 @@ def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential:
                     if cost < to_beat:
                         label[other], parent[other] = spent[sensor] + cost - potential[other], sensor
                         heapq.heappush(heap, (label[other], _ARRIVE, other))
-            while node & 1:
+            while node & 1:  # climb to the next node on the right
                 node >>= 1
             node += node > 0
         spread_to[sensor] = level
@@ -153,10 +163,16 @@ def add_chain(field: Field, walls: Walls, costs: Costs, before: Ints, potential:
     for sensor in range(count):
         potential[sensor] += min(label[sensor], best)
     potential[count] += best
+    _reroute(before, parent, last)
+    return int(potential[count])
+
+
+@inlined
+def _reroute(before: Ints, parent: Ints, last: int) -> None:
+    """Follow the search's path back from its last sensor, and give each sensor on it its new predecessor."""
     while parent[last] != SIDE:
         came_by = parent[last]
         here = came_by if before[came_by] == FREE else before[came_by]
         before[last] = FREE if here == last else here
         last = came_by
     before[last] = SIDE
-    return int(potential[count])

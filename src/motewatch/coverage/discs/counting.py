@@ -15,13 +15,13 @@ _LOOK_AHEAD = 40
 
 def count_barriers(trials: Sensors, walls: Walls, radio: float, enough: int = ALL) -> Ints:
     """One count for each row of `trials`, stopping at `enough`."""
-    return (_count_loops if walls.inner else _count_chains)(trials, walls, radio, enough)
+    return (_count_loops if walls.seam.length else _count_chains)(trials, walls, radio, enough)
 
 
 def find_chains(sensors: Sensors, walls: Walls, radio: float) -> list[Ints]:
     """The most chains found that share no sensor, each from start to end."""
     field = pack(sensors)
-    if walls.inner:
+    if walls.seam.length:
         return [field.original[loop] for loop in follow(closed_loops(field, walls, radio, ALL)[1])]
     return [
         field.original[_taut(field, walls, radio, chain)] for chain in follow(max_flow(field, walls, radio, ALL)[1])

@@ -68,20 +68,22 @@ def pack(sensors: Sensors) -> Field:
 
 @inlined
 def link(field: Field, walls: Walls, first: int, second: int) -> int:
-    """For overlapping discs: UNLINKED, or how often the step between them winds round a ring (else 0)."""
+    """For overlapping discs: UNLINKED, or how often the step between them passes the seam counter-clockwise."""
     x1, y1, x2, y2 = field.x[first], field.y[first], field.x[second], field.y[second]
     if (field.role[first] | field.role[second]) & SPLIT:
         clear = inside(walls, x1, y1) and inside(walls, x2, y2) and in_sight(walls, x1, y1, x2, y2)
-        return 0 if clear else UNLINKED
+        return seam_crossings(walls.seam, x1, y1, x2, y2) if clear else UNLINKED
     x, y = shared_point(walls, x1, y1, field.r[first], x2, y2, field.r[second])
     if math.isnan(x):
         return UNLINKED
-    return seam_crossings(x1, y1, x, y) + seam_crossings(x, y, x2, y2) if walls.inner > 0 else 0
+    if not walls.seam.length:
+        return 0
+    return seam_crossings(walls.seam, x1, y1, x, y) + seam_crossings(walls.seam, x, y, x2, y2)
 
 
 @inlined
 def linked(field: Field, walls: Walls, radio: float, first: int, second: int) -> bool:
-    """Whether any two sensors may be neighbours in a chain, without crossing a ring's seam."""
+    """Whether any two sensors may be neighbours in a chain, without crossing a seam."""
     reach = min(field.r[first] + field.r[second], radio)
     if (field.x[first] - field.x[second]) ** 2 + (field.y[first] - field.y[second]) ** 2 > reach * reach:
         return False

@@ -16,14 +16,22 @@ SIDE = -2  # and of a chain's first sensor
 def max_flow(field: Field, walls: Walls, radio: float, enough: int) -> tuple[int, Ints, Ints]:
     """The count (stopping at `enough`), each sensor's predecessor, and the set that the last search left unreached.
 
-    A search that steps onto a sensor already in a chain takes it over, and carries on from that sensor's old
-    predecessor, which now needs another way forward. A sensor overlaps itself, and that step drops it from its
-    chain. One set of visited sensors serves a whole phase of searches; a phase that finds nothing proves the count.
+    This is Ford and Fulkerson's method, with depth-first searches for augmenting paths. A search that steps onto a
+    sensor already in a chain takes it over, and carries on from that sensor's old predecessor, which now needs
+    another way forward. A sensor overlaps itself, and that step drops it from its chain.
+
+    Invariants:
+    - `before` describes `chains` whole chains, and `free` holds the sensors in none of them, starts aside.
+    - `starts[:start_count]` are the start sensors that begin no chain, and may yet.
+    - No augmenting path passes through a sensor outside `viable`.
+    - `unvisited` serves all the searches of a phase, so a phase steps onto each sensor at most once. A search may
+      then fail only because another was in its way, and is tried again; a phase that finds nothing proves the count.
+    - At each depth, a search stands on `standing[depth]` and steps onto `stepped_on[depth]`.
     """
     x, y, r, role, _, boxes, nearby_from, nearby = field
     count = len(role)
     before = np.full(count, FREE, np.int64)
-    hopeful = all_of(count)
+    viable = all_of(count)
     starts = np.empty(count, np.int64)
     start_count = doubts = 0
     for sensor in range(count - 1, -1, -1):
@@ -31,9 +39,9 @@ def max_flow(field: Field, walls: Walls, radio: float, enough: int) -> tuple[int
         if role[sensor] & START:
             starts[start_count] = sensor
             start_count += 1
-            remove(hopeful, sensor)
-    free = hopeful.copy()
-    unvisited = hopeful.copy()
+            remove(viable, sensor)
+    free = viable.copy()
+    unvisited = viable.copy()
     standing = np.empty(count + 1, np.int64)
     stepped_on = np.empty(count + 1, np.int64)
 
@@ -46,7 +54,7 @@ def max_flow(field: Field, walls: Walls, radio: float, enough: int) -> tuple[int
             while depth >= 0 and not role[standing[depth]] & END:
                 here = standing[depth]
                 hx, hy, hr = x[here], y[here], r[here]
-                # A free sensor ahead is best; otherwise any unvisited one, farthest along first.
+                # Choose the next step. A free sensor ahead is best; otherwise any unvisited one, farthest along first.
                 target = -1
                 for slot in range(nearby_from[here >> 6], nearby_from[(here >> 6) + 1]):
                     block = nearby[slot]
@@ -76,28 +84,34 @@ def max_flow(field: Field, walls: Walls, radio: float, enough: int) -> tuple[int
                 standing[depth] = target if before[target] == FREE else before[target]
 
             if depth >= 0:
-                before[start] = SIDE
-                for step in range(depth):
-                    if stepped_on[step] == standing[step]:
-                        before[stepped_on[step]] = FREE
-                        add(free, stepped_on[step])
-                    else:
-                        before[stepped_on[step]] = standing[step]
-                        remove(free, stepped_on[step])
+                _augment(before, free, standing, stepped_on, depth)
                 chains += 1
                 if chains == enough:
                     break
             elif chains == found_before:
                 # No other search stood in this one's way, so all that it reached is a dead end for good.
-                _copy(unvisited, hopeful)
+                _copy(unvisited, viable)
             else:
                 starts[retry] = start
                 retry += 1
         if chains == found_before:
             break
         start_count = retry
-        _copy(hopeful, unvisited)
+        _copy(viable, unvisited)
     return chains, before, unvisited
+
+
+@inlined
+def _augment(before: Ints, free: Ints, standing: Ints, stepped_on: Ints, depth: int) -> None:
+    """Turn a search that reached the end into one more chain."""
+    before[standing[0]] = SIDE
+    for step in range(depth):
+        if stepped_on[step] == standing[step]:
+            before[stepped_on[step]] = FREE
+            add(free, stepped_on[step])
+        else:
+            before[stepped_on[step]] = standing[step]
+            remove(free, stepped_on[step])
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Chains that encircle an asset.
 
-The flow finds strands from one side of a seam (the positive x axis) round to the other; there can be no more loops than
-strands. Each strand is then closed through spare sensors. The loops that result are a proved lower bound.
+The flow finds strands from one side of a seam round to the other; there can be no more loops than strands.
+Each strand is then closed through spare sensors. The loops that result are a proved lower bound.
 """
 
 import numpy as np

@@ -39,7 +39,7 @@ class Spacing(NamedTuple):
 
     def end_reach(self, region: Region) -> float:
         """How far from a lane's ends its outer sensors may be. A loop's two ends must also hear each other."""
-        return self.step / 2 if region.walls.inner else self.to_side
+        return self.step / 2 if region.closed else self.to_side
 
     def cheapest_lanes(self, region: Region, wanted: int) -> tuple[int, list[Floats]]:
         """The fewest sensors for one whole chain, and lanes that need no more, spread as widely as they allow."""

@@ -16,10 +16,22 @@ from motewatch.coverage.site.regions import Rectangle
 
 @dataclass(frozen=True)
 class Simulation(Distribution):
+    """The barriers of random deployments: a distribution, and what was simulated.
+
+    Attributes:
+        region: The region's name.
+        sensors: How many sensors each trial scattered.
+        radii: The radius that counted for each range, after the sensing model.
+        exact: Whether each count is exact. Otherwise it is a proved lower bound.
+        published_estimate: The papers' floor(2RN/L), for a uniform rectangle. It is not the number of barriers.
+        published_upper_bound: The papers' floor(N / ceil(L/2R)), likewise.
+        seed: The seed that was used.
+    """
+
     region: str
     sensors: int
-    radii: tuple[float, ...]  # after the sensing model
-    exact: bool  # otherwise each count is a proved lower bound
+    radii: tuple[float, ...]
+    exact: bool
     published_estimate: int | None
     published_upper_bound: int | None
     seed: int

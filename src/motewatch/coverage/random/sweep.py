@@ -22,8 +22,6 @@ from motewatch.coverage.random.trials import Distribution, count_in_batches
 MAX_SWEEP_ROWS = 1_000_000
 _KERNEL_VERSION = 1  # in the cache key; raise it when the same seed starts to give other counts
 
-AxisLike = float | str | Sequence[float]
-
 
 @dataclass(frozen=True)
 class Axis:
@@ -31,7 +29,7 @@ class Axis:
     is_span: bool  # if so, `values` are its ends
 
     @staticmethod
-    def parse(name: str, axis: AxisLike) -> "Axis":
+    def parse(name: str, axis: float | str | Sequence[float]) -> "Axis":
         """`100:500` or a tuple of two is a span; `100,200,300` or a list names each value."""
         if not isinstance(axis, str):
             parts, is_span = np.ravel(axis).tolist(), isinstance(axis, tuple) and len(axis) == 2
@@ -48,7 +46,8 @@ class Axis:
             or not all(map(math.isfinite, values))
             or (is_span and (len(values) != 2 or values[0] > values[1]))
         ):
-            raise MotewatchError(f"{name} must be a number, a span like 100:500 or a list like 100,200; got {axis!r}.")
+            cause = f"`{name}` must be a number, a span like 100:500 or a list like 100,200; got {axis!r}."
+            raise MotewatchError(cause, name)
         return Axis(values, is_span)
 
     def at(self, shares: Floats) -> Floats:
@@ -98,10 +97,7 @@ def sweep(
     scenarios: Sequence[Scenario], trials: int, seed: int, executor: Executor, cache: Cache, progress: OnProgress
 ) -> tuple[Floats, int]:
     """Each scenario's mean and standard error, and how many the cache already held."""
-    keys = [
-        fingerprint("sweep", _KERNEL_VERSION, trials, seed, *map(str, vars(scenario).values()))
-        for scenario in scenarios
-    ]
+    keys = [fingerprint("sweep", _KERNEL_VERSION, trials, seed, *scenario.description) for scenario in scenarios]
     results = {key: cache.get(key) for key in keys}
     pending = {key: scenario for key, scenario in zip(keys, scenarios, strict=True) if results[key] is None}
     seeds = [int(key[:12], 16) for key in pending]

@@ -32,12 +32,23 @@ class Experiment(Protocol):
 
 @dataclass(frozen=True)
 class Distribution:
+    """How the number of barriers varies over random trials.
+
+    Attributes:
+        trials: How many trials were counted.
+        mean: The mean number of barriers.
+        standard_error: The standard error of that mean.
+        interval: A 95% interval for the mean.
+        histogram: How many trials had each number of barriers.
+        at_least: The share of trials with at least K barriers, for K from the least count to one past the greatest.
+    """
+
     trials: int
     mean: float
     standard_error: float
-    interval: tuple[float, float]  # 95%, for the mean
+    interval: tuple[float, float]
     histogram: Mapping[int, int]
-    at_least: Mapping[int, float]  # P(k >= K), for each K from the least count seen to one past the greatest
+    at_least: Mapping[int, float]
 
     @staticmethod
     def of(counts: Ints) -> "Distribution":
@@ -59,7 +70,8 @@ class Distribution:
 def check_trials(trials: int, sensors: int) -> int:
     if check_count("trials", trials, 1, MAX_TRIALS) * sensors > MAX_PLACEMENTS:
         raise MotewatchError(
-            f"{trials:,} trials of {sensors:,} sensors are past the limit of {MAX_PLACEMENTS:.0e} sensors placed."
+            f"{trials:,} trials of {sensors:,} sensors are past the limit of {MAX_PLACEMENTS:.0e} sensors placed.",
+            "trials",
         )
     return int(trials)
 

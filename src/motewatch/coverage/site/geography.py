@@ -27,8 +27,24 @@ class Feature:
     properties: dict[str, Any]
 
 
-class Projection:
-    """Azimuthal equidistant, about one point."""
+class Coordinates:
+    """The numbers that a user writes for a place: here, the site's own metres."""
+
+    local = True
+    axes = ("x", "y")
+
+    def to_metres(self, points: Floats) -> Floats:
+        return points
+
+    def from_metres(self, points: Floats) -> Floats:
+        return points
+
+
+class Projection(Coordinates):
+    """Longitude and latitude, projected azimuthally and equidistantly about one point."""
+
+    local = False
+    axes = ("longitude", "latitude")
 
     def __init__(self, longitude: float, latitude: float) -> None:
         from pyproj import Proj
@@ -52,7 +68,7 @@ class Projection:
     def to_metres(self, points: Floats) -> Floats:
         return np.column_stack(self._proj(*points.T))
 
-    def to_degrees(self, points: Floats) -> Floats:
+    def from_metres(self, points: Floats) -> Floats:
         return np.column_stack(self._proj(points[:, 0], points[:, 1], inverse=True))
 
 

@@ -75,10 +75,12 @@ def parse_ranges(ranges: RangeLike) -> tuple[tuple[float, float], ...]:
             parts = [part.partition(":") for part in ranges.split(",")]
             pairs = [(float(metres), float(share or 1)) for metres, _, share in parts]
         except ValueError:
-            raise MotewatchError(f"range must be like 15, or a mix like 10:0.7,20:0.3; got {ranges!r}.") from None
+            raise MotewatchError(
+                f"`range` must be like 15, or a mix like 10:0.7,20:0.3; got {ranges!r}.", "range"
+            ) from None
         if len(parts) > 1 and not all(share for *_, share in parts):
             raise MotewatchError(
-                f"range {ranges!r} could be a decimal or a mix. Write 12.5, or shares as in 10:1,20:1."
+                f"`range` {ranges!r} could be a decimal or a mix. Write 12.5, or shares as in 10:1,20:1.", "range"
             )
     elif isinstance(ranges, Mapping):
         pairs = list(ranges.items())
@@ -86,5 +88,5 @@ def parse_ranges(ranges: RangeLike) -> tuple[tuple[float, float], ...]:
         pairs = [(metres, 1.0) for metres in np.ravel(ranges).tolist()]
     total = sum(check_number("A range's share", share, 1e-9, 1e9) for _, share in pairs)
     if not pairs:
-        raise MotewatchError("range is empty.")
+        raise MotewatchError("`range` is empty.", "range")
     return tuple((check_length("range", metres), share / total) for metres, share in pairs)

@@ -29,12 +29,23 @@ class Sensors(NamedTuple):
     role: Array
 
 
+class Seam(NamedTuple):
+    """A straight cut across a closed region, from within its inside outwards. Chains start on its left."""
+
+    x: float = 0.0
+    y: float = 0.0
+    east: float = 1.0  # its direction, as a unit vector
+    north: float = 0.0
+    length: float = 0.0  # an open region has none
+
+
 class Walls(NamedTuple):
     """A polygon, as counter-clockwise rows (x1, y1, x2, y2); or, with no rows, circles about the origin."""
 
     edges: Floats
     inner: float = 0.0
     outer: float = 0.0
+    seam: Seam = Seam()
 
 
 def edges_of(points: Floats) -> Floats:
@@ -158,11 +169,17 @@ def in_sight(walls: Walls, x1: float, y1: float, x2: float, y2: float) -> bool:
 
 
 @inlined
-def seam_crossings(x1: float, y1: float, x2: float, y2: float) -> int:
-    """+1 if a straight step passes the positive x axis counter-clockwise, -1 if clockwise, else 0."""
-    if (y1 < 0) == (y2 < 0) or x1 - y1 * (x2 - x1) / (y2 - y1) <= 0:
+def seam_crossings(seam: Seam, x1: float, y1: float, x2: float, y2: float) -> int:
+    """+1 if a straight step passes the seam counter-clockwise, -1 if clockwise, else 0."""
+    left1 = (y1 - seam.y) * seam.east - (x1 - seam.x) * seam.north
+    left2 = (y2 - seam.y) * seam.east - (x2 - seam.x) * seam.north
+    if (left1 < 0) == (left2 < 0):
         return 0
-    return 1 if y1 < 0 else -1
+    share = left1 / (left1 - left2)
+    along = (x1 + share * (x2 - x1) - seam.x) * seam.east + (y1 + share * (y2 - y1) - seam.y) * seam.north
+    if not 0 < along < seam.length:
+        return 0
+    return 1 if left1 < 0 else -1
 
 
 @compiled

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
-from motewatch.core.errors import MotewatchError
-from motewatch.core.files import PathLike
 from motewatch.coverage.site.regions._base import (
     MAX_LENGTH,
     MAX_SENSORS,
     MIN_LENGTH,
+    ClosedRegion,
+    Geometry,
     Point,
     Region,
     as_role,
@@ -25,11 +23,12 @@ __all__ = [
     "MAX_LENGTH",
     "MAX_SENSORS",
     "MIN_LENGTH",
+    "ClosedRegion",
     "Disc",
+    "Geometry",
     "Point",
     "Rectangle",
     "Region",
-    "RegionLike",
     "Ring",
     "as_role",
     "check_length",
@@ -37,8 +36,6 @@ __all__ = [
     "points_along",
     "walk",
 ]
-
-RegionLike = Region | PathLike | tuple[float, float] | dict[str, Any]
 
 _SIZE = r"\s*([-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))\s*m?\s*"
 _FORMS: dict[str, Callable[..., Region]] = {
@@ -48,18 +45,10 @@ _FORMS: dict[str, Callable[..., Region]] = {
 }
 
 
-def parse_region(region: RegionLike) -> Region:
-    """From `100x50`, `(100, 50)`, `disc:40`, `ring:30,60` or GeoJSON, as a file or a dict."""
-    if isinstance(region, Region):
-        return region
-    if isinstance(region, tuple):
-        return Rectangle(*region)
+def parse_region(text: str) -> Region | None:
+    """From `100x50`, `disc:40` or `ring:30,60`; None for any other text."""
     for form, build in _FORMS.items():
-        found = re.fullmatch(form, str(region).strip(), re.IGNORECASE)
+        found = re.fullmatch(form, text.strip(), re.IGNORECASE)
         if found and all(re.fullmatch(r"[^.]*(\d\.|\.\d)?[^.]*", size) for size in found.groups()):
             return build(*map(float, found.groups()))
-    if isinstance(region, dict) or Path(region).suffix.lower() in (".geojson", ".json"):
-        from motewatch.coverage.site.regions._geojson import read_region
-
-        return read_region(region if isinstance(region, dict) else Path(region))
-    raise MotewatchError(f"region must be LxW, disc:R, ring:R1,R2 or a .geojson file; got {str(region)!r}.")
+    return None

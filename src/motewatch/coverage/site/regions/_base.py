@@ -1,20 +1,20 @@
 """What every region offers. An intruder goes from its entry to its exit; a chain from its start to its end."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from motewatch.core.arrays import Array, Flags, Floats
 from motewatch.core.errors import check_number
-from motewatch.coverage.site.walls import DOUBTFUL, END, START, TOLERANCE, Sensors, Walls, all_inside
-
-if TYPE_CHECKING:
-    from motewatch.coverage.site.geography import Projection
+from motewatch.coverage.site.walls import DOUBTFUL, END, START, TOLERANCE, Seam, Sensors, Walls, all_inside
 
 MIN_LENGTH, MAX_LENGTH = 1e-3, 1e7
 MAX_SENSORS = 5_000_000
-_MOST_RUNGS = 20_000
+_MOST_TRANSECTS = 20_000
+_SEAMS = 8
 
 Point = tuple[Floats, Floats]
 Geometry = Any  # Shapely's
@@ -29,7 +29,7 @@ class Region(ABC):
     walls: Walls
     bounds: tuple[float, float, float, float]  # west, south, east, north
     convex: bool = True  # then the count is exact
-    projection: "Projection | None" = None  # set where the user's coordinates are longitude and latitude
+    closed: bool = False  # then it is crossed from outside to inside, and a barrier is a loop
 
     @abstractmethod
     def scatter(self, u: Floats, v: Floats) -> Point:
@@ -44,8 +44,8 @@ class Region(ABC):
         """A line inside the region from start to end, `share` of the way from entry to exit."""
 
     @abstractmethod
-    def rungs(self, shares: Floats) -> Floats:
-        """Straight crossings, each as two points, at these shares of the way from start to end."""
+    def transects(self, shares: Floats) -> Floats:
+        """Straight lines from entry to exit, each as two points, at these shares of the way from start to end."""
 
     @abstractmethod
     def outline(self) -> tuple[Geometry, Geometry, Geometry]:
@@ -59,12 +59,14 @@ class Region(ABC):
         west, south, east, north = self.bounds
         return float(np.hypot(east - west, north - south))
 
-    def in_metres(self, given: Floats) -> Floats:
-        return given if self.projection is None else self.projection.to_metres(given)
+    @property
+    def fingerprint(self) -> str:
+        """The same for regions of one shape, whatever their names, and different for all others."""
+        return hashlib.sha256(b"".join(part.wkb for part in self.outline())).hexdigest()
 
-    def as_given(self, points: Floats) -> Floats:
-        """Points in the coordinates that the user writes."""
-        return points if self.projection is None else self.projection.to_degrees(points)
+    def views(self) -> Sequence["Region"]:
+        """The region as the kernel may see it. Where there are several, each gives its own bounds."""
+        return [self]
 
     def progress(self, x: Floats, y: Floats) -> Floats:
         return x
@@ -87,13 +89,13 @@ class Region(ABC):
         The two differ only where the region is not convex.
         """
         role = self.roles(x, y, r * (1 + TOLERANCE), all_within)
-        role = self.cautious(x, y, role) if proved else self.generous(x, y, r, role)
+        role = self.for_lower_bound(x, y, role) if proved else self.for_upper_bound(x, y, r, role)
         return Sensors(x, y, r, self.progress(x, y), role)
 
-    def cautious(self, x: Floats, y: Floats, role: Array) -> Array:
+    def for_lower_bound(self, x: Floats, y: Floats, role: Array) -> Array:
         return role
 
-    def generous(self, x: Floats, y: Floats, r: Floats, role: Array) -> Array:
+    def for_upper_bound(self, x: Floats, y: Floats, r: Floats, role: Array) -> Array:
         return role
 
     def roles(self, x: Floats, y: Floats, r: Floats, all_within: bool) -> Array:
@@ -102,19 +104,58 @@ class Region(ABC):
             role |= as_role((near_x - x) ** 2 + (near_y - y) ** 2 <= r * r, bit)
         return role if all_within else role | as_role(~self.contains(x, y), DOUBTFUL)
 
-    def weakest_rung(self, x: Floats, y: Floats, r: Floats) -> tuple[int, Floats]:
+    def weakest_transect(self, x: Floats, y: Floats, r: Floats) -> tuple[int, Floats]:
         """The straight crossing that the fewest sensors see, among closely spaced ones, and how many do."""
         import shapely
 
         length = shapely.LineString(self.lane(0.5)).length
-        count = int(np.clip(50 * length / r.mean(), 1000, _MOST_RUNGS)) if len(r) else 3
-        rungs = self.rungs(np.linspace(0, 1, count))
-        tree, seen = shapely.STRtree(shapely.linestrings(rungs)), np.zeros(len(rungs), np.int64)
+        count = int(np.clip(50 * length / r.mean(), 1000, _MOST_TRANSECTS)) if len(r) else 3
+        transects = self.transects(np.linspace(0, 1, count))
+        tree, seen = shapely.STRtree(shapely.linestrings(transects)), np.zeros(len(transects), np.int64)
         for part in np.array_split(np.arange(len(x)), len(x) // 5000 + 1):
             hits = tree.query(shapely.points(x[part], y[part]), "dwithin", r[part] * (1 + TOLERANCE))[1]
-            seen += np.bincount(hits, minlength=len(rungs))
+            seen += np.bincount(hits, minlength=len(transects))
         weakest = np.flatnonzero(seen == seen.min())
-        return int(seen.min()), rungs[weakest[len(weakest) // 2]]
+        return int(seen.min()), transects[weakest[len(weakest) // 2]]
+
+
+class ClosedRegion(Region):
+    """Ground that lies all round what it guards. The kernel cuts it open at a seam, which is both start and end."""
+
+    convex, closed = False, True
+    seam_span: tuple[float, float]  # how far along the seam the ground begins and ends
+
+    @abstractmethod
+    def cut_at(self, share: float) -> "ClosedRegion":
+        """The same ground, with its seam about this share of the way round."""
+
+    @abstractmethod
+    def way_over_seam(self, first: Floats, last: Floats) -> Floats:
+        """A line inside the region, counter-clockwise from a point before the seam to one after it."""
+
+    def views(self) -> Sequence[Region]:
+        return [self, *(self.cut_at(turn / _SEAMS) for turn in range(1, _SEAMS))]
+
+    def from_seam(self, x: Floats, y: Floats) -> Point:
+        """How far points lie along the seam, and to its left."""
+        seam = self.walls.seam
+        if seam[:4] == Seam()[:4]:
+            return x, y
+        return (x - seam.x) * seam.east + (y - seam.y) * seam.north, (y - seam.y) * seam.east - (
+            x - seam.x
+        ) * seam.north
+
+    def nearest_ends(self, x: Floats, y: Floats) -> tuple[Point, Point]:
+        seam, along = self.walls.seam, np.clip(self.from_seam(x, y)[0], *self.seam_span)
+        nearest = seam.x + along * seam.east, seam.y + along * seam.north
+        return nearest, nearest
+
+    def seam_roles(self, x: Floats, y: Floats, r: Floats) -> Array:
+        along, left = self.from_seam(x, y)
+        # Of two discs linked across the seam, one may not touch it.
+        reach = r + r.max(axis=-1, keepdims=True, initial=0)
+        near = (np.clip(along, *self.seam_span) - along) ** 2 + left * left <= reach * reach
+        return as_role(near & (left >= 0), START | DOUBTFUL) | as_role(near & (left < 0), END | DOUBTFUL)
 
 
 def as_role(flags: Flags, bits: int) -> Array:

@@ -82,7 +82,7 @@ class Corridor(Region):
         return x, y
 
     def progress(self, x: Floats, y: Floats) -> Floats:
-        return nearest_on_line(self._spine, x.ravel(), y.ravel())[2].reshape(x.shape)
+        return nearest_on_line(self._rough_course, x.ravel(), y.ravel())[2].reshape(x.shape)
 
     def nearest_ends(self, x: Floats, y: Floats) -> tuple[Point, Point]:
         start, end = (nearest_on_line(edges_of(side), x.ravel(), y.ravel()) for side in (self._start, self._end))
@@ -98,10 +98,10 @@ class Corridor(Region):
         split = sees_separate_parts(self.walls.edges, x.ravel(), y.ravel(), r.ravel()).reshape(x.shape)
         return role | as_role(split, SPLIT) | np.uint8(DOUBTFUL)
 
-    def generous(self, x: Floats, y: Floats, r: Floats, role: Array) -> Array:
+    def for_upper_bound(self, x: Floats, y: Floats, r: Floats, role: Array) -> Array:
         return role & ~np.uint8(SPLIT)
 
-    def cautious(self, x: Floats, y: Floats, role: Array) -> Array:
+    def for_lower_bound(self, x: Floats, y: Floats, role: Array) -> Array:
         """A sensor that sees an end only across a gap does not start or end a chain."""
         role = role.copy()
         unsure = np.flatnonzero((role & SPLIT > 0) & (role & (START | END) > 0))
@@ -113,15 +113,15 @@ class Corridor(Region):
         return role
 
     def lane(self, share: float) -> Floats:
-        pairs = self._ladder
+        pairs = self._facing_points
         line = _distinct(pairs[:, 0] + share * (pairs[:, 1] - pairs[:, 0]))
         # A side with a dent may lie off the straight line between its corners.
         start, end = self.nearest_ends(line[[0, -1], 0], line[[0, -1], 1])
         line = np.vstack([(start[0][0], start[1][0]), line[1:-1], (end[0][1], end[1][1])])
         return line if self._padded.covers(shapely.LineString(line)) else self._entry
 
-    def rungs(self, shares: Floats) -> Floats:
-        pairs = self._ladder
+    def transects(self, shares: Floats) -> Floats:
+        pairs = self._facing_points
         walked = walk(pairs.mean(axis=1))
         flat = pairs.reshape(len(pairs), 4)
         return np.column_stack([np.interp(shares * walked[-1], walked, axis) for axis in flat.T]).reshape(-1, 2, 2)
@@ -138,7 +138,7 @@ class Corridor(Region):
         return self._polygon.buffer(self.diameter * 1e-9)
 
     @cached_property
-    def _spine(self) -> Floats:
+    def _rough_course(self) -> Floats:
         rough = shapely.simplify(shapely.LineString(self._entry), self._polygon.area / self._polygon.length / 2)
         return edges_of(shapely.get_coordinates(rough))
 
@@ -149,7 +149,7 @@ class Corridor(Region):
         return shapely.get_coordinates(pieces).reshape(-1, 4, 2)[:, :3], areas / areas[-1]
 
     @cached_property
-    def _ladder(self) -> Floats:
+    def _facing_points(self) -> Floats:
         """Pairs of points that face each other on the entry and exit walls, in order."""
         on_entry, on_exit = walk(self._entry), walk(self._exit)
         facing_entry = nearest_on_line(edges_of(self._exit), *self._entry.T.copy())[2]

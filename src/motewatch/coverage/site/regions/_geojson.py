@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.site.geography import Feature, Projection, features_in, read_features
+from motewatch.coverage.site.geography import Coordinates, Feature, Projection, features_in, read_features
 from motewatch.coverage.site.regions._base import Region
 from motewatch.coverage.site.regions._corridor import MAX_CORNERS, Corridor
 from motewatch.coverage.site.regions._round import Disc, Ring
 
 
-def read_region(source: Path | dict[str, Any]) -> Region:
+def read_region(source: Path | dict[str, Any]) -> tuple[Region, Coordinates]:
     path = "the region" if isinstance(source, dict) else str(source)
     features = features_in(path, source) if isinstance(source, dict) else read_features(source)
     shapes = [item for item in features if item.kind != "Point" or "radius" in item.properties]
@@ -26,8 +26,8 @@ def read_region(source: Path | dict[str, Any]) -> Region:
     in_metres = str(shape.properties.get("units", "")).lower() in ("m", "metres", "meters")
     if in_metres and shape.kind == "Point":
         raise MotewatchError(f"{path}: in metres, give a round region as disc:R or ring:R1,R2.")
-    projection = None if in_metres else Projection.about(path, shape.points)
-    points = shape.points if projection is None else projection.to_metres(shape.points)
+    coordinates = Coordinates() if in_metres else Projection.about(path, shape.points)
+    points = coordinates.to_metres(shape.points)
 
     region: Region
     if shape.kind == "LineString":
@@ -41,8 +41,7 @@ def read_region(source: Path | dict[str, Any]) -> Region:
         region = Ring(shape.properties["inner_radius"], shape.properties["radius"])
     else:
         region = Disc(shape.properties["radius"])
-    region.projection = projection
-    return region
+    return region, coordinates
 
 
 def _needed(path: str, shape: Feature, name: str) -> Any:

@@ -14,6 +14,11 @@ class Rectangle(Region):
         self.bounds = (0.0, 0.0, self.length, self.width)
         self.walls = Walls(edges_of(np.array([(0.0, 0.0), (length, 0), (length, width), (0, width), (0, 0)])))
 
+    @property
+    def fingerprint(self) -> str:
+        """Stored sweeps know a rectangle by this text, as in 100x50."""
+        return "x".join(repr(side).removesuffix(".0") for side in (self.length, self.width))
+
     def scatter(self, u: Floats, v: Floats) -> Point:
         return u * self.length, v * self.width
 
@@ -32,7 +37,7 @@ class Rectangle(Region):
     def lane(self, share: float) -> Floats:
         return np.array([(0, share * self.width), (self.length, share * self.width)])
 
-    def rungs(self, shares: Floats) -> Floats:
+    def transects(self, shares: Floats) -> Floats:
         return np.array([[(x, 0), (x, self.width)] for x in shares * self.length])
 
     def outline(self) -> tuple[Geometry, Geometry, Geometry]:
@@ -40,7 +45,7 @@ class Rectangle(Region):
 
         return shapely.box(*self.bounds), shapely.LineString(self.lane(0)), shapely.LineString(self.lane(1))
 
-    def weakest_rung(self, x: Floats, y: Floats, r: Floats) -> tuple[int, Floats]:
+    def weakest_transect(self, x: Floats, y: Floats, r: Floats) -> tuple[int, Floats]:
         """Exact: the count changes only at the edge of a disc's shadow on the x axis."""
         room = (r * (1 + TOLERANCE)) ** 2 - (y - np.clip(y, 0, self.width)) ** 2
         centres, half = x[room >= 0], np.sqrt(room[room >= 0])
@@ -49,4 +54,4 @@ class Rectangle(Region):
         middles = (marks[:-1] + marks[1:]) / 2
         seen = np.searchsorted(opens, middles, "right") - np.searchsorted(closes, middles, "left")
         widest = np.where(seen == seen.min(), np.diff(marks), -1).argmax()
-        return int(seen.min()), self.rungs(middles[[widest]] / self.length)[0]
+        return int(seen.min()), self.transects(middles[[widest]] / self.length)[0]

@@ -6,8 +6,8 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.site.regions._base import Geometry, Point, Region, as_role, check_length
-from motewatch.coverage.site.walls import DOUBTFUL, END, START, Walls
+from motewatch.coverage.site.regions._base import ClosedRegion, Geometry, Point, Region, as_role, check_length
+from motewatch.coverage.site.walls import DOUBTFUL, END, START, Seam, Walls
 
 _SIDES = 2048  # of the polygon that stands for a circle, which it misses by a millionth of the radius
 
@@ -61,7 +61,7 @@ class Disc(_Round):
         x = math.sqrt(self.outer**2 - y * y)
         return np.array([(-x, y), (x, y)])
 
-    def rungs(self, shares: Floats) -> Floats:
+    def transects(self, shares: Floats) -> Floats:
         return np.array([self.lane(share)[:, ::-1] for share in shares])
 
     def outline(self) -> tuple[Geometry, Geometry, Geometry]:
@@ -71,47 +71,43 @@ class Disc(_Round):
         return shapely.Polygon(_arc(self.outer, 0, 1)[:-1]), south, north
 
 
-class Ring(_Round):
-    """Crossed from the outer circle to the inner; a chain is a loop. Its start and end are a seam on the x axis."""
+class Ring(_Round, ClosedRegion):
+    """Crossed from the outer circle to the inner. Its seam lies `turn` of the way round from the x axis."""
 
-    convex = False
-
-    def __init__(self, inner: float, outer: float) -> None:
+    def __init__(self, inner: float, outer: float, turn: float = 0.0) -> None:
         super().__init__(check_length("The ring's inner radius", inner), check_length("The ring's outer radius", outer))
         if outer < inner * 1.0001:
             raise MotewatchError(f"In ring:R1,R2 the inner radius comes first and is smaller; got {inner:g},{outer:g}.")
-        self.name = f"ring:{inner:.10g},{outer:.10g}"
+        self.name, self.seam_span, self._turn = f"ring:{inner:.10g},{outer:.10g}", (self.inner, self.outer), turn
+        seam = Seam(0.0, 0.0, math.cos(math.tau * turn), math.sin(math.tau * turn), math.inf)
+        self.walls = self.walls._replace(seam=seam)
+
+    def cut_at(self, share: float) -> "Ring":
+        return Ring(self.inner, self.outer, share)
 
     def progress(self, x: Floats, y: Floats) -> Floats:
-        angle = np.arctan2(y.astype(np.float32), x.astype(np.float32)).astype(float)
-        metres: Floats = (angle + math.tau * (y < 0)) * (self.inner + self.outer) / 2
+        along, left = self.from_seam(x, y)
+        angle = np.arctan2(left.astype(np.float32), along.astype(np.float32)).astype(float)
+        metres: Floats = (angle + math.tau * (left < 0)) * (self.inner + self.outer) / 2
         return metres
-
-    def nearest_ends(self, x: Floats, y: Floats) -> tuple[Point, Point]:
-        seam = np.clip(x, self.inner, self.outer), np.zeros_like(y)
-        return seam, seam
 
     def roles(self, x: Floats, y: Floats, r: Floats, all_within: bool) -> Array:
         distance = np.sqrt(x * x + y * y)
         role = as_role(distance + self.inner <= r, START | END)  # it covers the whole asset
         role |= as_role((distance - r < self.inner) | (distance > self.outer), DOUBTFUL)
-        # Of two discs linked across the seam, one may not touch it.
-        reach = r + r.max(axis=-1, keepdims=True, initial=0)
-        near = (np.clip(x, self.inner, self.outer) - x) ** 2 + y * y <= reach * reach
-        return role | as_role(near & (y >= 0), START | DOUBTFUL) | as_role(near & (y < 0), END | DOUBTFUL)
+        return role | self.seam_roles(x, y, r)
 
     def lane(self, share: float) -> Floats:
-        return _arc(self.outer - share * (self.outer - self.inner), 0, 1, sides=512)
+        return _arc(self.outer - share * (self.outer - self.inner), self._turn, self._turn + 1, sides=512)
 
-    def spiral(self, first: Floats, last: Floats) -> Floats:
-        """A line inside the ring, counter-clockwise from one point to another."""
+    def way_over_seam(self, first: Floats, last: Floats) -> Floats:
         start = math.atan2(first[1], first[0])
         angles = start + np.linspace(0, (math.atan2(last[1], last[0]) - start) % math.tau, 512)
         radii = np.maximum(np.linspace(math.hypot(*first), math.hypot(*last), 512), self.inner * 1.00005)
         line: Floats = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
         return line
 
-    def rungs(self, shares: Floats) -> Floats:
+    def transects(self, shares: Floats) -> Floats:
         directions = np.column_stack([np.cos(math.tau * shares), np.sin(math.tau * shares)])
         return np.stack([self.outer * directions, self.inner * directions], axis=1)
 
