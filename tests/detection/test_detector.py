@@ -59,6 +59,23 @@ def test_the_simulators_counters_balance():
     assert by_label["Flooding"]["ADV_S"].min() > 1 == by_label["Normal"]["ADV_S"].max()
 
 
+@pytest.mark.parametrize(("nodes", "energy"), [(5000, 50), (100, 0.3), (100, 0.002)])
+def test_no_node_does_more_than_its_battery_pays_for(nodes, energy):
+    table = motewatch.traffic(nodes=nodes, energy=energy, runs=1, rounds=4, attackers=0.1, intensity=0.8).table
+
+    def sending(metres):
+        return 50e-9 + pl.max_horizontal(10e-12 * metres**2, 0.0013e-12 * metres**4)
+
+    # The first-order radio model, from the counters alone. A flooder's adverts cost still more.
+    data = c("Data_Sent_To_BS") * sending(c("dist_CH_To_BS")) + c("DATA_S") * sending(c("Dist_To_CH"))
+    control = (c("ADV_S") + c("SCH_S")) * sending(pl.lit(141.42)) + (c("ADV_R") + c("JOIN_R")) * 50e-9
+    table = table.with_columns(least=4200 * (data + c("DATA_R") * 55e-9) + 200 * control)
+    assert (table["least"] <= table["Expaned Energy"] + 1e-4).all()
+    totals = table.group_by("node" if nodes >= 1000 else c("id") % 1000).agg(c("Expaned Energy").sum(), pl.len())
+    assert 0.9 * energy < totals["Expaned Energy"].max() <= energy + 1e-4
+    assert totals["len"].min() < 4
+
+
 def test_every_honest_node_is_head_once_in_twenty_rounds():
     table = motewatch.traffic(runs=1, rounds=20, attacks=["none"], energy=1000).table
     assert table.group_by(c("id") % 1000).agg(c("Is_CH").sum())["Is_CH"].to_list() == [1] * 100

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -48,6 +49,11 @@ FORMS = {
     "semicolons": lambda table: table.write_csv(separator=";", decimal_comma=True),
     "old Mac": lambda table: table.write_csv(line_terminator="\r"),
     "quoted": lambda table: table.write_csv(quote_style="always"),
+    "arrays": lambda table: "\n".join(part.write_json() for part in table.iter_slices(700)),
+    "envelopes": lambda table: table.select(ID=pl.lit("message"), payload=pl.struct(pl.all())).write_ndjson(),
+    "arrays in envelopes": lambda table: "".join(
+        f'{{"gateway": 7, "reports": {part.write_json()}}}\n' for part in table.iter_slices(70)
+    ),
     "mixed": lambda table: (
         table[:1550].write_ndjson() + table[1550:3000].rename(str.upper).write_ndjson() + table[3000:].write_csv()
     ),
@@ -120,6 +126,47 @@ def test_bad_lines_are_named_and_skipped(detector, telemetry):
     assert sorted(each.line for each in bad) == list(range(151, 151 + len(junk)))
     assert (tally.reports, tally.bad_lines) == (300, len(junk))
     assert summary(alerts) == expected_alerts(detector, telemetry[:300])
+
+
+def test_a_bad_report_spoils_none_of_its_array(detector, telemetry):
+    reports = telemetry[:100].to_dicts()
+    reports[7]["ADV_S"] = "many"
+    _, bad, tally = watched(detector.model, f"[]\n{json.dumps(reports)}\n[{{}}, 3]\n[INFO] done")
+    assert (tally.reports, sorted(each.line for each in bad)) == (99, [2, 3, 4])
+
+
+@pytest.mark.parametrize("text", ["hello\nworld", '{"temperature": 20}', "a,b\n1,2"])
+def test_a_stream_of_nothing_but_bad_lines_is_an_error(detector, text):
+    with pytest.raises(MotewatchError, match=r"every line was bad\. Line 1: "):
+        watched(detector.model, text)
+
+
+def test_the_status_tells_a_bad_stream_from_an_empty_one(command, detector):
+    assert "Skipped line 1" in command("watch", detector.output, stdin="hello\n", status=2).stderr
+    assert "Judged 0 reports" in command("watch", detector.output, stdin="").stderr
+
+
+def test_a_detector_without_some_measurements_watches_csv(telemetry):
+    table = telemetry.drop("DATA_S", "DATA_R", "Data_Sent_To_BS")
+    trained = motewatch.train(table, model="decision-tree", budget=1, jobs=1)
+    alerts, bad, tally = watched(trained.model, table.write_csv())
+    assert (tally.reports, bad) == (len(table), [])
+    assert summary(alerts) == expected_alerts(trained, table)
+
+
+@pytest.mark.parametrize(
+    ("options", "parameter"),
+    [
+        ({"ca_file": "ca.pem"}, "ca_file"),
+        ({"alerts_topic": "elsewhere"}, "alerts_topic"),
+        ({"mqtt": "mqtts://127.0.0.1", "key_file": "key.pem"}, "key_file"),
+    ],
+)
+def test_a_brokers_option_is_never_ignored(detector, options, parameter):
+    for call in (partial(motewatch.watch, stream=io.BytesIO(), on_alerts=print), partial(motewatch.serve, port=0)):
+        with pytest.raises(MotewatchError, match="does nothing without") as caught:
+            call(detector.model, **options)
+        assert caught.value.parameter == parameter
 
 
 def test_evidence_adds_up_to_the_models_own_score(detector, telemetry):

@@ -174,14 +174,14 @@ class LabelledReports:
         return round_numbers(self.reports, self.context.run)
 
     def _followed(self, rows: Ints) -> Ints:
-        """For each of `rows`, the place among them of the report whose side it must take: its original, if it stands
-        alone or its round is a copy of an earlier one; otherwise itself."""
+        """For each of `rows`, the place among them of the report whose side it must take: the first equal one in its
+        round or a copy of that round, or the first of all if it stands alone. That is nearly always itself."""
         rounds, originals = self._rounds[rows], self.originals[rows]
         distinct = np.unique(rounds * len(self.labels) + originals, return_index=True)[1]
         digests = np.zeros(rounds.max() + 1, np.uint64)
         np.add.at(digests, rounds[distinct], row_hashes(originals[distinct, None] + 1, np.float64))
-        is_copy = (_first_equal(digests)[rounds] != rounds) | ~self.context.rebuilt[rows]
-        return np.where(is_copy, _first_equal(originals), np.arange(len(rows)))
+        twins = _first_equal(_first_equal(digests)[rounds] * len(self.labels) + originals)
+        return np.where(self.context.rebuilt[rows], twins, _first_equal(originals))
 
     def _whole_runs(self, rows: Ints, share: float, random: Random) -> Flags | None:
         runs, kinds = self.runs_of(rows)

@@ -163,7 +163,8 @@ class Detector(Model):
         require(0 <= self.honest < classes and ROW in self.judges)
         require(set(self.schema.names) <= {names[0] for names in self.profile.columns})
         for name, judge in self.judges.items():
-            require(set(judge.features) <= set({CONTEXT: computed.names, ROW: computed.row_names}[name]))
+            if unknown := set(judge.features) - set({CONTEXT: computed.names, ROW: computed.row_names}[name]):
+                raise ValueError(f"it needs the feature {min(unknown)!r}, which this version does not compute")
             require(judge.threshold is None or 0 <= judge.threshold <= 1)
             judge.predictor.check(len(judge.features), classes)
         if self.portable is not None:
