@@ -57,6 +57,17 @@ def test_copies_do_not_lower_the_threshold():
     )
 
 
+def test_rounds_that_two_runs_share_are_not_scored():
+    table = coin_flips(1, 24).with_columns(round=pl.int_range(960) // 40 + 1)
+    exports = pl.concat(
+        table.filter(c("round").is_between(1 + 5 * run, 8 + 5 * run)).with_columns(run=run) for run in range(4)
+    )
+    exports = pl.concat([exports, exports.with_columns(c("run") + 4, c("Rank") + 1, c(LABEL).reverse())])
+    result = motewatch.train(exports, test_size=0.125, **QUICK)
+    assert result.held_out == "whole runs"
+    assert result.metrics.rows in (2 * 40, 5 * 40)  # of its eight rounds, a run shares three with each neighbour
+
+
 def test_copies_of_one_run_are_too_few_runs():
     with pytest.raises(MotewatchError, match="too few runs"):
         motewatch.train(again(coin_flips(2, 8)), split="runs", **QUICK)

@@ -84,12 +84,13 @@ class LabelledReports:
         """Hold out about `share` of `rows`, in the strictest way that they allow, or in the given one."""
         ways = {"runs": self._whole_runs, "rounds": self._last_rounds, "random": self._random_rows}
         for name in ways if way is None else [choose("split", way, {name: name for name in ways})]:
-            held = ways[name](rows, share, random) if self.has_order or name == "random" else None
-            if held is None or not held.any():
+            found = ways[name](rows, share, random) if self.has_order or name == "random" else None
+            if found is None or not len(found[1]):
                 continue
-            learned, tested = np.unique(self.labels[rows[~held]]), self.labels[rows[held]]
-            if name == "random" or (np.isin(tested, learned).all() and (tested != self.honest).any()):
-                return (rows[~held], rows[held]), name
+            learned, tested = (self.labels[rows[side]] for side in found)
+            has_attacks = np.isin(self.labels[rows], learned).all() and (tested != self.honest).any()
+            if has_attacks or name == "random":
+                return (rows[found[0]], rows[found[1]]), name
         if name == "random":
             raise MotewatchError("This table has too few different reports to hold some out.")
         raise MotewatchError(
@@ -173,9 +174,9 @@ class LabelledReports:
     def _rounds(self) -> Ints:
         return round_numbers(self.reports, self.context.run)
 
-    def _followed(self, rows: Ints) -> Ints:
-        """For each of `rows`, the place among them of the report whose side it must take: the first equal one in its
-        round or a copy of that round, or the first of all if it stands alone. That is nearly always itself."""
+    def _twins(self, rows: Ints) -> Ints:
+        """For each of `rows`, the place among them of the first equal report in its round or a copy of that round;
+        or in any round, if it stands alone. That is nearly always its own place."""
         rounds, originals = self._rounds[rows], self.originals[rows]
         distinct = np.unique(rounds * len(self.labels) + originals, return_index=True)[1]
         digests = np.zeros(rounds.max() + 1, np.uint64)
@@ -183,7 +184,7 @@ class LabelledReports:
         twins = _first_equal(_first_equal(digests)[rounds] * len(self.labels) + originals)
         return np.where(self.context.rebuilt[rows], twins, _first_equal(originals))
 
-    def _whole_runs(self, rows: Ints, share: float, random: Random) -> Flags | None:
+    def _whole_runs(self, rows: Ints, share: float, random: Random) -> Split | None:
         runs, kinds = self.runs_of(rows)
         # Each attack needs a run on both sides.
         if (
@@ -191,21 +192,23 @@ class LabelledReports:
             or (np.delete(np.bincount(kinds, minlength=len(self.classes)), self.honest) == 1).any()
         ):
             return None
-        return np.isin(runs, hold_out(kinds, share, random)[1])[self._followed(rows)]
+        held, twins = np.isin(runs, hold_out(kinds, share, random)[1]), self._twins(rows)
+        # Different runs may still have a round in common. It is learned from, so it is not scored.
+        return np.flatnonzero(~held), np.flatnonzero(held & ~np.isin(twins, twins[~held]))
 
-    def _last_rounds(self, rows: Ints, share: float, random: Random) -> Flags | None:
-        followed, rounds = self._followed(rows), np.nan_to_num(self.reports[rows, ROUND], nan=-np.inf)
-        own = np.unique(followed)
+    def _last_rounds(self, rows: Ints, share: float, random: Random) -> Split:
+        twins, rounds = self._twins(rows), np.nan_to_num(self.reports[rows, ROUND], nan=-np.inf)
+        own = np.unique(twins)
         runs = self.runs_of(rows)[0][own]
         held = np.zeros(len(rows), bool)
         for members in np.split(own[np.argsort(runs, kind="stable")], np.cumsum(np.bincount(runs))[:-1]):
             if len(np.unique(rounds[members])) >= _LEAST_ROUNDS:
                 held[members] = rounds[members] >= np.quantile(rounds[members], 1 - share, method="higher")
-        return held[followed]
+        return np.flatnonzero(~held[twins]), np.flatnonzero(held[twins])
 
-    def _random_rows(self, rows: Ints, share: float, random: Random) -> Flags:
+    def _random_rows(self, rows: Ints, share: float, random: Random) -> Split:
         groups = np.unique(self.originals[rows], return_inverse=True)[1]
-        return np.isin(np.arange(len(rows)), hold_out(self.labels[rows], share, random, groups)[1])
+        return hold_out(self.labels[rows], share, random, groups)
 
 
 def _first_equal(keys: Array) -> Ints:

@@ -59,12 +59,6 @@ _PORTABLE_PARAMETERS = {
 }
 _PORTABLE_SIZES = (*range(1, 10), *range(10, 120, 5), *range(120, 161, 20))
 
-_KEPT_TOGETHER = {
-    "runs": "Runs and rounds that are copies of each other stayed on one side of each split.",
-    "rounds": "Rounds that are copies of each other stayed on one side of each split.",
-    "random": "They stayed on one side of each split.",
-}
-
 
 @dataclass(frozen=True)
 class DetectorTraining:
@@ -91,7 +85,10 @@ class DetectorTraining:
         if not self.data.has_order:
             notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
         if copies := int((self.data.originals != everything).sum()):
-            notes += (f"{copies:,} reports repeat another's measurements. {_KEPT_TOGETHER[way]}",)
+            unit = "report" if way == "random" else "round"
+            notes += (
+                f"{copies:,} reports repeat another's measurements. No scored {unit} is a copy of a learned one.",
+            )
         return TestedModel(model, metrics, answers, search, SPLITS[way], notes)
 
     def test_split(self, share: float, way: str | None) -> tuple[Split, str]:
