@@ -133,7 +133,7 @@ CALLS = {
         "train": lambda _, path: scores(motewatch.train(path, model="decision-tree", **QUICK).metrics),
         "predict": lambda model, path: motewatch.predict(model, path).table["prediction", "probability"].rows(),
         "evaluate": lambda model, path: scores(motewatch.evaluate(model, path).metrics),
-        "reproduce": lambda _, path: studied(telemetry_data("", read_table(path), False, False, 0)),
+        "reproduce": lambda _, path: studied(telemetry_data("", read_table(path), False, 0)),
         "watch": alerts,
     },
 }

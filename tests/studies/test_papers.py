@@ -10,7 +10,7 @@ from motewatch.learning.selection import FIT
 from motewatch.learning.training import test_split as split_of
 from motewatch.studies.data import barrier_data
 from motewatch.studies.papers import PAPERS
-from motewatch.studies.runner import tested as fit_and_test
+from motewatch.studies.runner import fit_and_test
 
 TINY = {"quick": True, "repeats": 1, "budget": 2, "jobs": 1}
 

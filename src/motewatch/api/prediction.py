@@ -92,11 +92,12 @@ def target_column(trained: Model, source: Table, target: str | None) -> str | No
 
 
 def answer_table(trained: Model, source: Table, target: str | None, threads: int) -> tuple[Evaluation, Answers]:
+    source, lost = trained.schema.usable_rows(source)
     truth, classes = trained.schema.targets(source, target_column(trained, source, target), attack_key)
     metrics, answers = trained.score(source, truth, classes, threads)
     inputs = trained.inputs(source)
     seen, is_same = trained.data.share_seen(inputs), trained.data.matches(inputs)
-    warnings = []
+    warnings = list(lost)
     if len(classes) > (known := len(trained.schema.classes)):
         strange = np.flatnonzero(truth >= known)
         warnings.append(

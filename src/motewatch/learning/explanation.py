@@ -63,8 +63,9 @@ def explain(
     inputs: Array,
     truth: Array | None,
     names: Sequence[str],
-    unsupported: Callable[[Floats], Flags],
     random: Random,
+    *,
+    unsupported: Callable[[Floats], Flags] = lambda points: np.zeros(len(points), bool),
     usual_class: int = 0,
 ) -> Insight:
     """A classifier's output is taken to be the probability of any class but `usual_class`. Without `truth`, the

@@ -18,7 +18,7 @@ from motewatch.report import charts, sections
 from motewatch.report.document import Block, Heading, Picture, Tabular
 from motewatch.studies.data import StudyData
 from motewatch.studies.protocol import DEFAULT, Entry, Paper
-from motewatch.studies.runner import Result, tested
+from motewatch.studies.runner import Result, fit_and_test
 
 NAMES = {"rmse": "RMSE", "mae": "MAE", "mse": "MSE", "r2": "R²", "r": "R", "f1": "F1", "macro_f1": "macro-F1"}
 _QUANTITY = "barriers"
@@ -215,7 +215,9 @@ def _dependence(study: Study, title: str) -> Iterator[Block]:
     result, predictor = study.shown(study.group()[0][1])
     samples, random = study.data.samples, generator(study.seed)
     support = Neighbourhood.learn(result.learn.inputs, random)
-    insight = explain(predictor, samples.inputs, samples.targets, study.data.labels, support.outside, random)
+    insight = explain(
+        predictor, samples.inputs, samples.targets, study.data.labels, random, unsupported=support.outside
+    )
     yield from sections.dependence(insight, _QUANTITY, title.split("|"))
 
 
@@ -241,7 +243,7 @@ def _families(study: Study, title: str) -> Iterator[Block]:
             (trial for trial in result.search.trials if trial.error is None), key=lambda trial: -trial.scores["loss"]
         )
         for name, trial in {trial.parameters["model"]: trial for trial in trials}.items():
-            again = tested(trial.parameters, result.learn, result.test, (), study.seed + number)
+            again = fit_and_test(trial.parameters, result.learn, result.test, (), study.seed + number)
             by_family.setdefault(name, []).append([trial.scores["rmse"], *map(again.score, ("rmse", "r", "bias"))])
     rows = sorted(
         ((name, *np.mean(scores, axis=0).tolist()) for name, scores in by_family.items()), key=lambda row: row[1]

@@ -12,10 +12,10 @@ from motewatch.detection.training import DetectorTraining
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.metrics import classification_metrics, regression_metrics
 from motewatch.learning.predictor import Predictor
-from motewatch.learning.samples import Samples, Split
+from motewatch.learning.samples import Samples, Split, hold_out
 from motewatch.learning.schema import Input
 from motewatch.learning.scoring import Answers, Metrics
-from motewatch.learning.selection import AUTO, SearchSettings, search_space
+from motewatch.learning.selection import AUTO, TEST_SPLIT, SearchSettings, search_space
 from motewatch.learning.training import MOST_TUNING_ROWS, test_split, timed_fit, tune_on_folds
 from motewatch.studies.data import StudyData
 from motewatch.studies.protocol import DEFAULT, Entry, Paper
@@ -89,6 +89,11 @@ def _cost(entry: Entry, paper: Paper, data: StudyData) -> float:
     return family.cost(family.start | entry.parameters, min(rows, family.max_rows or rows), columns)
 
 
+def paper_split(paper: Paper, data: StudyData, seed: int) -> Split:
+    """Random rows, as in the papers, with no care for repeats. Where no row repeats, this is `train`'s own split."""
+    return hold_out(data.samples.strata, paper.test_share, generator(seed, TEST_SPLIT))
+
+
 def run(paper: Paper, data: StudyData, seed: int, engine: Engine, threads: int) -> dict[str, list[Result]]:
     results: dict[str, list[Result]] = {}
     steps = [(entry, repeat) for entry in paper.entries for repeat in range(entry.repeats or 1)]
@@ -101,15 +106,19 @@ def run(paper: Paper, data: StudyData, seed: int, engine: Engine, threads: int) 
             done = np.interp(step + inner.done / inner.total, range(len(marks)), marks) / marks[-1]
             engine.progress(Progress(data.name, int(100 * done), 100, f"{name}: {inner.done} of {inner.total}"))
 
-        split = test_split(data.samples, paper.test_share, seed + repeat * (entry.own_splits or not paper.one_split))
-        runner = _detector if entry.label == DEFAULT and paper.classifies else _plain
-        results.setdefault(entry.label, []).append(
-            runner(entry, data, split, seed + repeat, replace(engine, progress=report), threads)
-        )
+        inner, split_seed = replace(engine, progress=report), seed + repeat * (entry.own_splits or not paper.one_split)
+        if entry.label != DEFAULT:
+            result = _plain(entry, data, paper_split(paper, data, split_seed), seed + repeat, inner, threads)
+        elif paper.classifies:
+            result = _detector(entry, data, paper.test_share, split_seed, inner)
+        else:
+            split = test_split(data.samples, paper.test_share, split_seed)
+            result = _plain(entry, data, split, seed + repeat, inner, threads)
+        results.setdefault(entry.label, []).append(result)
     return results
 
 
-def tested(
+def fit_and_test(
     parameters: Parameters, learn: Samples, test: Samples, classes: tuple[str, ...], seed: int, threads: int = 1
 ) -> Result:
     done = timed_fit(learn, test, parameters, seed, threads)
@@ -132,7 +141,7 @@ def _plain(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engin
     search = tune_on_folds(learn, _settings(entry, seed), engine) if entry.budget or entry.label == DEFAULT else None
     parameters = {"model": entry.model} | entry.parameters if search is None else search.parameters
     threads = threads if len(learn) > MOST_TUNING_ROWS else 1
-    result = tested(parameters, learn, test, data.schema.classes, seed, threads)
+    result = fit_and_test(parameters, learn, test, data.schema.classes, seed, threads)
     # Only a classifier's rows are many, and nothing reads its inputs again.
     slim = {
         name: replace(rows, inputs=rows.inputs[:, :0])
@@ -142,11 +151,12 @@ def _plain(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engin
     return replace(result, search=search, **slim)  # type: ignore[arg-type]
 
 
-def _detector(entry: Entry, data: StudyData, split: Split, seed: int, engine: Engine, threads: int) -> Result:
+def _detector(entry: Entry, data: StudyData, share: float, seed: int, engine: Engine) -> Result:
     assert data.telemetry is not None
     training = DetectorTraining(
         data.telemetry, replace(data.schema, inputs=tuple(map(Input, MEASUREMENTS))), _settings(entry, seed), engine
     )
+    split, _ = training.test_split(share, "random")
     search, thresholds = training.tune(split[0], "random")
     model = training.fit(split[0], search, thresholds)
     learn, test = map(data.samples.take, split)
