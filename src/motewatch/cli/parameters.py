@@ -21,7 +21,7 @@ def parameters_of(function: Callable[..., Any], settings: Mapping[str, Mapping[s
     for name, parameter in inspect.signature(function).parameters.items():
         kinds, repeats = _kinds(parameter.annotation)
         kind = next((kind for kind in (str, float, int, bool) if kind in kinds), None)
-        if kind is None or name.startswith("on_") or parameter.kind is Parameter.VAR_KEYWORD:
+        if kind is None or name.startswith("on_"):
             continue
         required, help = parameter.default is Parameter.empty, explained.get(name, "")
         if required and parameter.kind is not Parameter.KEYWORD_ONLY and name not in _NAMED:

@@ -73,7 +73,9 @@ def explanations(documented: Any) -> dict[str, str]:
     """What a docstring says of each parameter or attribute."""
     from docstring_parser.google import parse
 
-    return {each.arg_name: " ".join((each.description or "").split()) for each in parse(documented.__doc__).params}
+    return {
+        each.arg_name: " ".join((each.description or "").split()) for each in parse(documented.__doc__ or "").params
+    }
 
 
 def _option(annotation: Any) -> Option | None:

@@ -10,6 +10,10 @@ from typing import Any
 PYTHON_ONLY = {"python_only": True}
 
 
+def json_fields(result: Any) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(result) if not field.metadata.get("python_only")]
+
+
 def to_json(value: Any) -> Any:
     """Plain dicts, lists, text and finite numbers; NaN and infinity become null."""
     if isinstance(value, str | int | None):
@@ -17,8 +21,7 @@ def to_json(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if dataclasses.is_dataclass(value):
-        shown = (field for field in dataclasses.fields(value) if not field.metadata.get("python_only"))
-        return {field.name: to_json(getattr(value, field.name)) for field in shown}
+        return {field.name: to_json(getattr(value, field.name)) for field in json_fields(value)}
     if isinstance(value, Mapping):
         return {str(key): to_json(item) for key, item in value.items()}
     if isinstance(value, os.PathLike):

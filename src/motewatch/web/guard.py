@@ -1,7 +1,6 @@
 """What every request passes first: the checks of Host, Origin, token and size."""
 
 import ipaddress
-import json
 import secrets
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from motewatch.web import limits
+from motewatch.web.responses import refusal
 
 _HEADERS = [
     (b"content-security-policy", b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"),
@@ -25,15 +25,6 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def refusal(status: int, place: tuple[str | int, ...], message: str) -> Response:
-    """Every error has the shape of FastAPI's own."""
-    return Response(
-        json.dumps({"detail": [{"loc": place, "msg": message, "type": "refused"}]}),
-        status,
-        media_type="application/json",
-    )
 
 
 class Guard:
