@@ -1,36 +1,51 @@
 import dataclasses
+import doctest
 import inspect
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import motewatch
 from motewatch.cli.commands import COMMANDS
+from motewatch.core.options import explanations
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = [page for page in PAGES if re.search(r"```(sh|python)\n", page.read_text())]
+FLAGS_OF_NO_COMMAND = {"--help", "--version", "--without-public-data"}
+
+reference = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "reference.py")))
 
 
-def test_the_reference_names_every_command_and_option():
-    reference = (ROOT / "docs" / "commands.md").read_text()
-    for name in COMMANDS:
-        assert f"`{name}" in reference
-    sources = "".join(path.read_text() for path in (ROOT / "src" / "motewatch" / "cli").glob("*.py"))
-    documented = set(re.findall(r"--([a-z][a-z0-9-]+)", reference)) - {"help"}
-    assert {
-        option for option in documented if option.replace("-", "_") not in sources and f"--{option}" not in sources
-    } == set()
+def flags(name):
+    return {flag for each in COMMANDS[name].build(name).params for flag in each.opts if flag.startswith("--")}
 
 
-@pytest.mark.parametrize("page", ["perimeter.md", "prediction.md", "detection.md", "python.md", "extending.md"])
+def test_the_table_of_commands_has_each_command_and_only_its_own_options():
+    rows = dict(re.findall(r"^\| `(\w+)([^`]*)` \|", (ROOT / "docs" / "commands.md").read_text(), re.MULTILINE))
+    assert list(rows) == list(COMMANDS)
+    for name, usage in rows.items():
+        assert set(re.findall(r"--[\w-]+", usage)) <= flags(name)
+
+
+def test_the_manual_names_no_option_that_does_not_exist():
+    text = "\n".join(page.read_text() for page in PAGES)
+    uses = re.findall(r"(?:^|`)(?:motewatch |--|(?:" + "|".join(COMMANDS) + r") )[^`\n]*", text, re.MULTILINE)
+    named = {flag for use in uses for flag in re.findall(r"--[a-z][\w-]*", use)}
+    assert len(named) > 30
+    assert named - {flag for name in COMMANDS for flag in flags(name)} <= FLAGS_OF_NO_COMMAND
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_the_manuals_examples_run(page, tmp_path):
     """Blocks fenced as `sh` or `python` are run in order; `console` blocks need outside data or servers."""
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert blocks
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
     for language, code in blocks:
         script = f'set -e; motewatch() {{ {shlex.quote(sys.executable)} -m motewatch "$@"; }}\n{code}'
         line = ["bash", "-c", script] if language == "sh" else [sys.executable, "-c", code]
@@ -38,17 +53,30 @@ def test_the_manuals_examples_run(page, tmp_path):
         assert done.returncode == 0, done.stderr
 
 
-def test_the_python_reference_matches_the_functions():
-    reference = (ROOT / "docs" / "python.md").read_text()
-    assert [name for name in dir(motewatch) if f"`{name}" not in reference] == []
-    rows = re.findall(r"^\| `(\w+)\((.*?)\)` \|(.*)\|(.*)\|$", reference, re.MULTILINE)
-    assert {row[0] for row in rows} == {name for name in dir(motewatch) if name.islower()}
-    for name, places, keywords, fields in rows:
-        signature = inspect.signature(getattr(motewatch, name))
-        parameters = [each.name for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        assert places.split(", ") + re.findall(r"`(\w+)`", keywords) == parameters
-        if dataclasses.is_dataclass(result := signature.return_annotation):
-            assert set(re.findall(r"`(\w+)`", fields)) <= {each.name for each in dataclasses.fields(result)}
+@pytest.mark.parametrize("name", reference.public())
+def test_each_public_name_explains_its_parameters_and_no_others(name):
+    member = getattr(motewatch, name)
+    assert set(explanations(member)) == set(inspect.signature(member).parameters)
+    assert all(explanations(member).values())
+
+
+@pytest.mark.parametrize("name", reference.results())
+def test_each_result_explains_its_fields_and_no_others(name):
+    result = reference.results()[name]
+    assert set(explanations(result)) == {field.name for field in dataclasses.fields(result)}
+
+
+@pytest.mark.parametrize("name", reference.public())
+def test_each_docstring_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = inspect.getdoc(getattr(motewatch, name))
+    example = doctest.DocTestParser().get_doctest(text, {"motewatch": motewatch}, name, None, None)
+    assert example.examples
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_the_python_reference_is_up_to_date():
+    assert reference.PAGE.read_text() == reference.page(), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

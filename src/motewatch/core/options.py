@@ -15,7 +15,7 @@ The function finds every key of its group filled in. A group takes in others by 
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from inspect import Parameter
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin
@@ -70,12 +70,12 @@ def command(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
 
 def explanations(documented: Any) -> dict[str, str]:
-    """What a docstring says of each parameter or attribute."""
+    """What a docstring says of each parameter or attribute. A dataclass also has those of its bases."""
     from docstring_parser.google import parse
 
-    return {
-        each.arg_name: " ".join((each.description or "").split()) for each in parse(documented.__doc__ or "").params
-    }
+    sources = documented.__mro__[-2::-1] if is_dataclass(documented) else [documented]  # type: ignore[union-attr]
+    entries = (entry for source in sources for entry in parse(source.__doc__ or "").params)
+    return {entry.arg_name: " ".join((entry.description or "").split()) for entry in entries}
 
 
 def _option(annotation: Any) -> Option | None:

@@ -28,7 +28,7 @@ def refusal(status: int, place: tuple[str | int, ...], message: str) -> Response
 @cache
 def response_model(result: Any) -> type[BaseModel]:
     """The shape that `to_json` gives a result. It only describes; checking each answer against it would cost time."""
-    explained = {name: text for each in reversed(result.__mro__[:-1]) for name, text in explanations(each).items()}
+    explained = explanations(result)
     fields: dict[str, Any] = {
         each.name: (_as_json(each.type), Field(description=explained.get(each.name))) for each in json_fields(result)
     }
