@@ -59,16 +59,32 @@ class Trial:
 
 @dataclass(frozen=True)
 class Search:
+    """How a search for a model's parameters went.
+
+    Attributes:
+        optimizer: The optimiser's name.
+        parameters: The best candidate's parameters.
+        scores: Its scores on the validation rows. `loss` is the one that was minimised.
+        proposals: How many candidates were proposed, repeats included.
+        distinct: How many of them differ. Each of those was fitted once.
+        cached: How many of those an earlier run had already fitted.
+        failed: How many could not be fitted.
+        errors: The first few different causes of failure.
+        generations: How many whole batches of candidates followed the first.
+        stopped_by: What ended the search: budget, time, goal, or space (nothing was left to try).
+        trials: Every proposal, in order, with its scores.
+    """
+
     optimizer: str
-    parameters: Parameters  # the best
+    parameters: Parameters
     scores: Scores
     proposals: int
-    distinct: int  # candidates that differ; each was fitted once
-    cached: int  # of those, the ones that an earlier run had fitted
+    distinct: int
+    cached: int
     failed: int
-    errors: tuple[str, ...]  # the first few different causes
-    generations: int  # whole batches after the first
-    stopped_by: str  # budget, time, goal or space
+    errors: tuple[str, ...]
+    generations: int
+    stopped_by: str
     trials: tuple[Trial, ...] = field(repr=False, metadata=PYTHON_ONLY)
 
 
