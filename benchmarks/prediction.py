@@ -71,6 +71,29 @@ def exact_means(folder):
     yield Figure("90% intervals hold", 100 * mean(covered), "%", at_least=88, at_most=94)
 
 
+def list_sweep(folder):
+    """Trained on a grid of three values for each input, and scored on 500 settings between them, over five seeds."""
+    lists = {"length": "100,200,300", "width": "50,75,100", "range": "15,22,30", "sensors": "100,200,300"}
+    spans = {"length": "100:300", "width": "50:100", "range": "15:30", "sensors": "100:300"}
+    grid, fresh = motewatch.sweep(**lists).table, motewatch.sweep(**spans, rows=500, seed=1).table
+    for model in ("auto", "catboost"):
+        covered, widths, errors, refused = [], [], [], 0
+        for seed in SEEDS:
+            answer = motewatch.predict(motewatch.train(grid, model=model, seed=seed, cache=False).model, fresh)
+            truth, guess, low, high = (
+                answer.table["barriers", "prediction", "prediction_low", "prediction_high"].drop_nulls().to_numpy().T
+            )
+            covered.append(np.mean((low <= truth) & (truth <= high)))
+            widths.append(np.mean(high - low) / 2)
+            errors.append(root_mean_squared_error(truth, guess))
+            refused += answer.unanswered
+        note = (
+            f"least {min(covered):.1%}; RMSE {mean(errors):.2f}; mean half-width {mean(widths):.2f}; "
+            f"{refused} of 2,500 unanswered"
+        )
+        yield Figure(f"{model}: 90% intervals hold", 100 * mean(covered), "%", at_least=85, note=note)
+
+
 def _plain_swarm(inputs, targets, folds, seed):
     """The paper's search as one would script it. Returns the best cross-validated MSE."""
     low, high = np.array([(each.low, each.high) for each in PAPER_SPACE.values()]).T

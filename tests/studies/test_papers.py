@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from catboost import CatBoostRegressor
 
@@ -8,7 +9,7 @@ from motewatch.core.tables import read_table
 from motewatch.coverage.published import formula_grid
 from motewatch.learning.selection import FIT
 from motewatch.learning.training import test_split as split_of
-from motewatch.studies.data import barrier_data
+from motewatch.studies.data import barrier_data, telemetry_data
 from motewatch.studies.papers import PAPERS
 from motewatch.studies.runner import fit_and_test
 
@@ -51,3 +52,22 @@ def test_automl_id_says_which_table_is_which(public_data, tmp_path):
         "ff-ann-id.xlsx, Gaussian column": False,
         "our own Gaussian sweep (exact counts)": False,
     }
+
+
+def test_other_labels_with_the_same_sum_are_not_the_papers(tmp_path):
+    grid = read_table(formula_grid()).frame
+    other = grid.with_columns(grid["Number of Barriers"].reverse())
+    pl.concat([other[:150], other[:32]]).write_csv(tmp_path / "lt-fs-id.csv")
+    assert not barrier_data("", read_table(other)).comparable
+    result = motewatch.reproduce("lt-fs-id", tmp_path / "report", data=tmp_path, **TINY)
+    assert not any(row.published for row in result.results)
+    assert "not the paper's data" in result.answer[0]
+    assert "repeat a training row's inputs" in result.answer[1]
+
+
+def test_the_papers_tables_are_known_by_their_contents(public_data, telemetry):
+    table = read_table(public_data / "lt-fs-id.csv").frame
+    saved_again = table.sample(fraction=1, shuffle=True, seed=0).rename({"Area": "Size"}).select(pl.all().cast(float))
+    assert barrier_data("", read_table(saved_again)).comparable
+    assert telemetry_data("", read_table(public_data / "WSN-DS.csv.gz"), False, 0).comparable
+    assert not telemetry_data("WSN-DS.csv", read_table(telemetry), False, 0).comparable

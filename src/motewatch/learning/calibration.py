@@ -56,22 +56,28 @@ def measure_gaps(
 ) -> Iterator[Gaps]:
     """For each of `columns` that is gridded, how much worse the model does at a level that it has never seen."""
     samples = samples.at_most(_MOST_GAP_ROWS, random)
-    grids = {column: gaps for column in columns if len((gaps := _find_gaps(samples.inputs[:, column]))[0])}
-    levels = {column: np.searchsorted(starts, samples.inputs[:, column]) for column, (starts, _) in grids.items()}
-    splits = [(column, split) for column, level in levels.items() for split in _level_folds(level)]
-    errors = {column: np.zeros(len(samples)) for column in grids}
-    for (column, (_, held)), predicted in zip(splits, predict(samples, [split for _, split in splits]), strict=True):
-        errors[column][held] = np.abs(samples.targets[held] - predicted) / interval.scale(predicted)
-    for column, (starts, ends) in grids.items():
-        widths = ends - starts
-        by_level = [errors[column][levels[column] == level] for level in range(len(widths) + 1)]
-        excess = np.maximum(0, [np.quantile(each, interval.coverage) - interval.size for each in by_level])
-        if len(widths) == 1:  # nothing shows the shape between two levels, so midway allow for the input's whole effect
-            rates = excess.max() / remoteness(widths / 2, widths / 2)
-        else:  # each gap takes the worse of the inner levels beside it
-            inner = excess[1:-1] / remoteness(widths[:-1], widths[1:])
-            rates = np.maximum(np.append(inner, 0), np.append(0, inner))
-        yield Gaps(column, starts, ends, rates)
+    started = []  # every fit is started before the first is awaited
+    for column in columns:
+        starts, ends = _find_gaps(samples.inputs[:, column])
+        if len(starts):
+            levels = np.searchsorted(starts, samples.inputs[:, column])
+            splits = list(_level_splits(levels, ends - starts))
+            started.append(
+                (Gaps(column, starts, ends, np.zeros(len(starts))), levels, splits, predict(samples, splits))
+            )
+    for gaps, levels, splits, predictions in started:
+        for (learn, held), predicted in zip(splits, predictions, strict=True):
+            errors = np.abs(samples.targets[held] - predicted) / interval.scale(predicted)
+            learned = set(np.unique(levels[learn]))
+            for level in np.unique(levels[held]):
+                excess = np.quantile(errors[levels[held] == level], interval.coverage) - interval.size
+                # The level was reached across the gaps on both sides, or across one. An error from one side shows
+                # nothing of the shape in between, so all of it is allowed for midway.
+                crossed = [min(level, other) for other in (level - 1, level + 1) if other in learned]
+                widths = (gaps.ends - gaps.starts)[crossed]
+                distance = remoteness(*(widths if len(crossed) == 2 else (widths / 2, widths / 2)))
+                gaps.rates[crossed] = np.maximum(gaps.rates[crossed], excess / distance)
+        yield gaps
 
 
 def _rank(count: int, coverage: float) -> int:
@@ -90,9 +96,15 @@ def _find_gaps(values: Floats) -> tuple[Floats, Floats]:
     return starts[is_gap], ends[is_gap]
 
 
-def _level_folds(levels: Ints) -> list[Split]:
-    """Every other inner level is held out at once, and then the rest. Of just two levels, each is held out."""
-    last = levels.max()
-    is_inner = (levels > 0) & (levels < last) | (last == 1)
-    folds = (is_inner & (levels % 2 == parity) for parity in (0, 1))
-    return [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds if held.any()]
+def _level_splits(levels: Ints, widths: Floats) -> Iterator[Split]:
+    """Every other inner level is held out, and then the rest. `widths` are those of the gaps between levels."""
+    is_inner = (levels > 0) & (levels < len(widths))
+    for held in (is_inner & (levels % 2 == parity) for parity in (0, 1)):
+        if held.any():
+            yield np.flatnonzero(~held), np.flatnonzero(held)
+    # That does not test a gap far wider than those beside it, so the model must reach across it from each side.
+    beside = np.maximum(np.append(widths[1:], 0), np.append(0, widths[:-1]))
+    for gap in np.flatnonzero((widths > 2 * beside) & (widths > widths.sum() / 10)):
+        for learn, far in ((levels <= gap, gap + 1), (levels > gap, gap)):
+            if learn.mean() >= 0.1:
+                yield np.flatnonzero(learn), np.flatnonzero(levels == far)

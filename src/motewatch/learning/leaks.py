@@ -12,7 +12,7 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.tables import Table
-from motewatch.learning.schema import level_keys
+from motewatch.learning.schema import MAX_CLASSES, level_keys
 
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uid|uuid|no|nr|idx|seq|seqno|serial)|(sn|sno|index|row|run|trial|replicate|unnamed( \d+)?|)"
@@ -31,6 +31,7 @@ _NUMBERING, _TIME, _COPY = "an identifier or a row counter", "a clock or a count
 LEAKS = {_NUMBERING, _TIME, _COPY}
 
 _SLIPS = 0.002  # the share of a copy's cells that may disagree with the target
+_GLANCE = 2000  # rows that are enough to clear most columns, before all are sorted
 _LEAST_COUNT = 20  # rows that a counter runs for before it starts again
 
 
@@ -40,7 +41,6 @@ def find_leaks(
     """Which of `columns` should not be inputs, and what each is. None of `keep` is among them."""
     numeric = {name for name in columns if table.holds_numbers(name)}
     cells = {name: table.parse(name)[0] if name in numeric else _codes(table, name) for name in columns}
-    varying = {name: values for name, values in cells.items() if len(np.unique(values)) > 1}
     found = {}
     for name, values in cells.items():
         words, is_number = _words(name), name in numeric
@@ -50,7 +50,11 @@ def find_leaks(
         if why and name not in keep:
             found[name] = why
     # A table's only input may well count up in steps and decide the target, so shape alone does not condemn it.
-    others = {name: values for name, values in varying.items() if name not in found}
+    others = {
+        name: values
+        for name, values in cells.items()
+        if name not in found and np.fmin.reduce(values) < np.fmax.reduce(values)
+    }
     for name in [name for name in others if name in numeric and name not in keep]:
         values = others.pop(name)
         why = _counter(values, classified) if others else None
@@ -114,6 +118,8 @@ def _counter(values: Floats, classified: bool) -> str | None:
 
 def _class_copy(values: Floats, classes: Ints, holds_labels: bool) -> str | None:
     """A flag or a code for the class; or finer labels, where the cells are names and not measurements."""
+    if not holds_labels and len(np.unique(values[:_GLANCE])) > 2 * MAX_CLASSES:
+        return None
     filled = ~np.isnan(values)
     # An empty cell may be one of the codes, or a gap in the copy.
     for rows in (slice(None), filled) if filled.mean() > 0.5 and not filled.all() else (slice(None),):
@@ -139,13 +145,12 @@ def _number_copy(values: Floats, targets: Floats, others: Sequence[Floats]) -> s
     """The target in another unit; or rounded, ranked or on another scale."""
     filled = ~np.isnan(values)
     values, targets = values[filled], targets[filled]
-    if len(np.unique(values)) < 3 or not np.ptp(targets) or filled.mean() <= 0.5:
+    if filled.mean() <= 0.5 or not _in_step(values[:_GLANCE], targets[:_GLANCE]) or not _in_step(values, targets):
         return None
-    correlation = np.corrcoef(values, targets)[0, 1]
-    if 1 - correlation**2 < 1e-12:
+    distinct = len(np.unique(values))
+    if distinct > 2 and np.ptp(targets) and 1 - np.corrcoef(values, targets)[0, 1] ** 2 < 1e-12:
         return _COPY
-    signed = values * np.sign(correlation)
-    if len(np.unique(values)) < 10 or (np.diff(signed[np.lexsort((signed, targets))]) < 0).any():
+    if distinct < 10:
         return None
     # The one cause of a target sorts the rows as it does too; but then no independent input has any say.
     ranks = _ranks(targets)
@@ -153,6 +158,11 @@ def _number_copy(values: Floats, targets: Floats, others: Sequence[Floats]) -> s
         ties = np.abs([np.corrcoef(_ranks(other[filled]), ranks)[0, 1] for other in others])
     has_a_say = (ties > 3 / np.sqrt(len(ranks))) & (ties < 0.99)
     return _COPY if has_a_say.any() else None
+
+
+def _in_step(values: Floats, targets: Floats) -> bool:
+    """Whether the values only rise, or only fall, as the targets rise."""
+    return any((np.diff(each[np.lexsort((each, targets))]) >= 0).all() for each in (values, -values))
 
 
 def _ranks(values: Floats) -> Floats:
