@@ -144,6 +144,7 @@ HONEST = {
     "zero for one class": CLASSES.with_columns(dropped=pl.when(LABEL == "calm").then(0).otherwise("loss")),
     "a flag that is mostly right": CLASSES.with_columns(alarm=(LABEL == "calm") ^ (ROW % 50 == 0)),
     "durations": CLASSES.rename({"load": "response_time", "loss": "No. of hops"}),
+    "nitric oxide": CLASSES.with_columns(NO=(9 * pl.col("loss")).round()),
     "one cause": NUMBERS.with_columns(target=pl.col("load") ** 2),
     "one cause, nearly in proportion": NUMBERS.with_columns(target=3 * pl.col("load") + pl.col("loss") / 100),
     "the only input counts up": pl.DataFrame({"sensors": range(1, 41), "target": np.arange(1, 41) * 0.5}),

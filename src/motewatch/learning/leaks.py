@@ -15,9 +15,10 @@ from motewatch.core.tables import Table
 from motewatch.learning.schema import MAX_CLASSES, level_keys
 
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|uid|uuid|no|nr|idx|seq|seqno|serial)|(sn|sno|index|row|run|trial|replicate|unnamed( \d+)?|)"
+    r"(.* )?(id|uid|uuid|idx|seq|seqno|serial)|.+ (no|nr)|index|row|run|trial|replicate|unnamed( \d+)?"
     r"|(row|run|line|record|trial|frame|serial|seq|sequence) ?(id|index|num|number)"
 )
+_ABBREVIATION = re.compile(r"no|nr|sno?|")  # NO is also a gas; the empty one is "#"
 _TIMESTAMP = re.compile(r"(.* )?(time ?stamp|date ?time|date|ts)( .*)?")
 _CLOCK = re.compile(r"(sim |simulation )?time( (in )?(s|sec|seconds|ms|us|min))?|clock")
 # These may as well name a measurement, such as a response time, so the values must rise down the file too.
@@ -32,7 +33,7 @@ LEAKS = {_NUMBERING, _TIME, _COPY}
 
 _SLIPS = 0.002  # the share of a copy's cells that may disagree with the target
 _GLANCE = 2000  # rows that are enough to clear most columns, before all are sorted
-_LEAST_COUNT = 20  # rows that a counter runs for before it starts again
+_LEAST_COUNT = 20  # values that a counter or a clock goes through before it starts again
 
 
 def find_leaks(
@@ -84,7 +85,10 @@ def _codes(table: Table, column: str) -> Floats:
 
 
 def _named_position(words: str, values: Floats, is_number: bool, classified: bool) -> str | None:
-    if _IDENTIFIER.fullmatch(words) and not np.nansum(values % 1):
+    is_numbering = _IDENTIFIER.fullmatch(words) or (
+        _ABBREVIATION.fullmatch(words) and (follows_file_order(values) or len(np.unique(values)) == len(values))
+    )
+    if is_numbering and not np.nansum(values % 1):
         return _NUMBERING
     # An experiment may set a time to see its effect on a number; but a class that time predicts ran to a timetable.
     is_clock = _TIMESTAMP.fullmatch(words) or (_CLOCK.fullmatch(words) and (classified or not is_number))
@@ -95,7 +99,9 @@ def _named_position(words: str, values: Floats, is_number: bool, classified: boo
 
 def _counts_on(words: str, values: Floats, classified: bool) -> bool:
     """A table of settings is often sorted by them, so for a number only a plain clock with many readings counts."""
-    if not classified and not (_CLOCK.fullmatch(words) and len(np.unique(values)) >= len(values) / 2):
+    if not classified and not (
+        _CLOCK.fullmatch(words) and len(np.unique(values)) >= min(_LEAST_COUNT, len(values) / 2)
+    ):
         return False
     return follows_file_order(values)
 
