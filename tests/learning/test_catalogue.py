@@ -5,14 +5,19 @@ from sklearn import metrics as reference
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from sklearn.svm import SVR
+from stored.families import cases
 
 import motewatch
 from motewatch import MotewatchError
 from motewatch.learning.catalogue import FAMILIES
-from motewatch.learning.estimators import ElmanNetwork, GaussianProcess
+from motewatch.learning.estimators import GaussianProcess, elman_loss
+from motewatch.learning.explanation import impurity_importance
 from motewatch.learning.metrics import classification_metrics, regression_metrics
+from motewatch.learning.oblivious import sum_leaves
+from motewatch.learning.plain import Plain
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples
+from motewatch.learning.tree_kernels import oblivious_sums
 from motewatch.tuning.optimizers import OPTIMIZERS
 
 
@@ -47,6 +52,57 @@ def test_contract(name, classes, tmp_path, capfd, monkeypatch):
     )
     assert capfd.readouterr() == ("", "")
     assert [path.name for path in tmp_path.iterdir()] == ["model.mw"]
+
+
+# Further settings that change how a library's model is read.
+MORE = [
+    ("catboost", 3, {"loss_function": "MultiClassOneVsAll"}),
+    ("catboost", 0, {"border_count": 1000, "iterations": 300, "depth": 8}),
+    ("lightgbm", 3, {"objective": "multiclassova", "sigmoid": 0.7}),
+    ("lightgbm", 0, {"objective": "poisson", "target": "raw"}),
+    ("lightgbm", 0, {"reg_sqrt": True}),
+    ("lightgbm", 2, {"use_missing": False}),
+    ("xgboost", 0, {"objective": "reg:gamma", "target": "raw"}),
+    ("svr", 0, {"kernel": "linear"}),
+    ("svr", 0, {"kernel": "sigmoid", "coef0": 0.1}),
+]
+SETTINGS = [case[1:] for case in cases() if case[2] is not None] + [
+    (name, classes, FAMILIES[name].start | settings) for name, classes, settings in MORE
+]
+
+
+@pytest.mark.parametrize(("name", "classes", "settings"), SETTINGS)
+def test_the_plain_form_answers_as_the_library_does(name, classes, settings):
+    """On unseen rows, some with gaps, zeros or values outside the training range; and on the thresholds' own rows."""
+    random = np.random.default_rng(0)
+    inputs = random.uniform(1, 5, (600, 3)).round(2)
+    targets = np.digitize(inputs[:, :2].sum(axis=1), [5, 7][: classes - 1]) if classes else inputs[:, :2].prod(axis=1)
+    inputs[::7, 0], inputs[::11, 1], inputs[300::13, 1], inputs[300::17, 2] = np.nan, 0, np.nan, -3
+    samples = Samples(inputs[:300], targets[:300], classes)
+    library, plain = (fit(samples, {"model": name} | settings, 0, plain=plain) for plain in (False, True))
+    assert isinstance(plain.learner, Plain)
+    assert plain.predict(inputs) == pytest.approx(library.predict(inputs), rel=1e-4, abs=1e-5)
+    if hasattr(native := getattr(library.learner, "native", None), "feature_importances_") and name != "catboost":
+        assert impurity_importance(plain) == pytest.approx(native.feature_importances_)
+
+
+def test_oblivious_trees_answer_the_same_in_numpy_in_numba_and_in_threads():
+    inputs = np.random.default_rng(0).normal(size=(9001, 4)).astype(np.float32)
+    inputs[::9, 0] = np.nan
+    samples = Samples(inputs[:500], np.digitize(inputs[:500, :2].sum(axis=1), [-1, 1]), 3)
+    predictor = fit(samples, {"model": "catboost", "iterations": 20, "depth": 9}, 0)
+    trees = predictor.learner.columns, predictor.learner.borders
+    compiled = oblivious_sums(inputs.T.copy(), *trees, predictor.learner.leaves.transpose(0, 2, 1).copy())
+    assert np.array_equal(compiled.T, sum_leaves(inputs.T, *trees, predictor.learner.leaves))
+    assert np.array_equal(predictor.predict(inputs, threads=3), predictor.predict(inputs))
+
+
+def test_repeated_rows_do_not_make_an_svm_sure_of_coin_flips():
+    random = np.random.default_rng(0)
+    order = random.permutation(np.arange(400) % 100)
+    samples = Samples(random.normal(size=(100, 6))[order], random.integers(2, size=100)[order], 2)
+    probabilities = fit(samples, {"model": "svm", "C": 100, "width": 0.5}, 0).predict(random.normal(size=(200, 6)))
+    assert probabilities.max(axis=1).mean() < 0.62
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
@@ -103,14 +159,9 @@ def test_the_gaussian_likelihood_is_scikit_learns(kernel, scales):
 
 
 def test_the_elman_gradient():
-    rng, network = np.random.default_rng(0), ElmanNetwork(neurons=4, alpha=0.3)
-    inputs, targets, weights = rng.normal(size=(20, 3)), rng.normal(size=20), rng.normal(size=37)
-    assert (
-        check_grad(
-            lambda w: network.loss(w, inputs, targets)[0], lambda w: network.loss(w, inputs, targets)[1], weights
-        )
-        < 1e-5
-    )
+    rng = np.random.default_rng(0)
+    rows, weights = (rng.normal(size=(20, 3)), rng.normal(size=20), 4, 0.3), rng.normal(size=37)
+    assert check_grad(lambda at: elman_loss(at, *rows)[0], lambda at: elman_loss(at, *rows)[1], weights) < 1e-5
 
 
 def test_metrics_match_scikit_learn():

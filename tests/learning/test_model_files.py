@@ -1,7 +1,6 @@
 import hashlib
 import io
 import json
-import os
 import random
 import shutil
 import zipfile
@@ -10,13 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import skops.io
 from mangling import EFFORT, edited, mangled
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.base import clone
+from sklearn.ensemble import AdaBoostRegressor, ExtraTreesRegressor, HistGradientBoostingRegressor
+from sklearn.linear_model import Lasso
 
 import motewatch
 from motewatch import MotewatchError
 from motewatch.coverage.published import formula_grid
+from motewatch.learning.catalogue import FAMILIES, REGRESSION, Family
+from motewatch.learning.learners import Scikit
+from motewatch.learning.model_file import model_bytes
 
 STORED = Path(__file__).parents[1] / "stored"
 MODELS = sorted(path.name for path in STORED.glob("*.mw"))
@@ -34,6 +37,12 @@ def repacked(path, change, *, reseal=True):
         for name, part in members.items():
             archive.writestr(name, part)
     return path
+
+
+def current(name, folder):
+    """A stored file, saved again in today's format."""
+    (folder / name).write_bytes(model_bytes(motewatch.load_model(STORED / name)))
+    return folder / name
 
 
 def saved(tmp_path, model):
@@ -60,31 +69,83 @@ def test_damaged_and_newer_files(tmp_path):
         motewatch.load_model(repacked(path, edit(b'"format": 2', b'"format": 3')))
 
 
-def test_a_model_file_may_hold_only_the_catalogues_types(tmp_path):
+def with_array(path, field, change):
+    """The file, resealed with one of its learner's arrays changed."""
+
+    def changed(members):
+        entry = json.loads(members["manifest.json"])["predictor"]["learner"][field]
+        return {entry["member"]: change(np.frombuffer(members[entry["member"]], entry["type"])).tobytes()}
+
+    return repacked(path, changed)
+
+
+def test_a_model_file_may_hold_only_models(tmp_path):
     path = saved(tmp_path, "linear").output
-    with pytest.raises(MotewatchError, match="which no Motewatch model is made of"):
-        motewatch.load_model(repacked(path, lambda _: {"main.skops": skops.io.dumps(FunctionTransformer(os.getcwd))}))
+    repacked(path, lambda parts: {"manifest.json": parts["manifest.json"].replace(b'"Network"', b'"Scikit"')})
+    with pytest.raises(MotewatchError, match="is damaged"):
+        motewatch.load_model(path)
 
 
-@pytest.mark.parametrize("model", ["decision-tree", "svr"])
-def test_indices_that_point_outside_their_arrays_are_refused(tmp_path, model):
-    result = saved(tmp_path, model)
-    native = result.model.predictor.learner.native
-    if model == "svr":
-        native._dual_coef_ = native._dual_coef_[:, :1]
-    else:
-        native.tree_.children_left[0] = 10**6
-    with pytest.raises(MotewatchError, match="is malformed"):
-        motewatch.load_model(repacked(result.output, lambda _: {"main.skops": skops.io.dumps(native)}))
+@pytest.mark.parametrize(
+    ("model", "field", "step"),
+    [
+        ("decision-tree", "children", 1),
+        ("decision-tree", "children", -1),
+        ("lightgbm", "first_outputs", 1),
+        ("xgboost", "roots", -1),
+        ("xgboost", "columns", 3),
+        ("catboost", "columns", 3),
+    ],
+)
+def test_indices_that_point_outside_their_arrays_are_refused(tmp_path, model, field, step):
+    with pytest.raises(MotewatchError, match="do not fit together"):
+        motewatch.load_model(with_array(saved(tmp_path, model).output, field, lambda indices: indices + step))
+
+
+@pytest.mark.parametrize(("model", "field"), [("catboost", "leaves"), ("xgboost", "values"), ("svr", "weights")])
+def test_a_model_that_answers_otherwise_than_when_saved_is_refused(tmp_path, model, field):
+    with pytest.raises(MotewatchError, match="no longer gives the answers"):
+        motewatch.load_model(with_array(saved(tmp_path, model).output, field, lambda values: 1.02 * values))
+
+
+def test_the_check_rows_are_no_training_rows():
+    inputs = np.random.default_rng(0).uniform(1, 5, (3, 200))
+    table = dict(zip("abc", inputs, strict=True)) | {"target": inputs.sum(axis=0) > 9}
+    rows = motewatch.train(table, model="logistic", budget=1, folds=2, jobs=1).model.predictor.check_rows
+    assert rows.shape == (16, 3)
+    assert not set(map(tuple, rows)) & set(map(tuple, inputs.T))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "saves"),
+    [
+        (Lasso(0.01), True),
+        (ExtraTreesRegressor(5), True),
+        (AdaBoostRegressor(n_estimators=5), False),  # it looks like a forest, but takes a weighted median
+        (HistGradientBoostingRegressor(max_iter=3), False),
+    ],
+)
+def test_a_new_family_saves_and_reopens_or_is_never_saved(estimator, saves, tmp_path, monkeypatch):
+    family = Family(lambda data, _: Scikit.fit(data, clone(estimator)), (REGRESSION,), {}, {})
+    with monkeypatch.context() as patch:
+        patch.setitem(FAMILIES, "new", family)
+        if not saves:
+            with pytest.raises(MotewatchError, match="This new model cannot be saved"):
+                saved(tmp_path, "new")
+            assert not list(tmp_path.iterdir())
+            return
+        result = saved(tmp_path, "new")
+    row = {"a": [3], "b": [3], "c": [3]}
+    assert motewatch.predict(result.output, row).table.equals(motewatch.predict(result.model, row).table)
 
 
 def test_the_manifest_says_how_the_model_was_made(tmp_path):
     result = saved(tmp_path, "catboost")
     with zipfile.ZipFile(io.BytesIO(result.output.read_bytes())) as archive:
-        assert sorted(archive.namelist()) == ["checksums.json", "main.cbm", "manifest.json"]
+        assert {name.rpartition(".")[2] for name in archive.namelist()} == {"json", "bin"}
         manifest = json.loads(archive.read("manifest.json"))
     assert [each["name"] for each in manifest["schema"]["inputs"]] == ["a", "b", "c"]
-    assert manifest["predictors"]["main"]["parameters"] == result.search.parameters
+    assert manifest["predictor"]["parameters"] == result.search.parameters
     assert (manifest["metrics"]["rmse"], manifest["data"]["rows"]) == (result.metrics.rmse, 40)
     assert "catboost" in manifest["versions"]
 
@@ -119,10 +180,12 @@ def test_an_altered_file_is_refused_or_predicts_the_same(name, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["format-1-catboost.mw", "format-1-svr.mw", "format-1-detector.mw"])
-def test_a_resealed_manifest_is_refused_or_usable(name, tmp_path):
-    rng, refused, tries = random.Random(0), 0, 60 * EFFORT
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_resealed_manifest_is_refused_or_usable(name, format, tmp_path):
+    rng, refused, tries = random.Random(0), 0, 40 * EFFORT
+    whole, path = (STORED / name if format == 1 else current(name, tmp_path)).read_bytes(), tmp_path / name
     for _ in range(tries):
-        path = Path(shutil.copy(STORED / name, tmp_path))
+        path.write_bytes(whole)
         repacked(
             path, lambda parts: {"manifest.json": json.dumps(edited(json.loads(parts["manifest.json"]), rng)).encode()}
         )
@@ -135,40 +198,21 @@ def test_a_resealed_manifest_is_refused_or_usable(name, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("family", ["catboost", "lightgbm", "xgboost", "random-forest"])
-def test_resealed_trees_never_crash_their_library(family, tmp_path):
-    rng, refused, tries = random.Random(0), 0, 100 * EFFORT
+@pytest.mark.parametrize("format", [1, 2])
+def test_resealed_trees_never_crash(family, format, tmp_path):
+    rng, refused, tries, file = random.Random(0), 0, 60 * EFFORT, f"format-1-{family}.mw"
+    whole, path = (STORED / file if format == 1 else current(file, tmp_path)).read_bytes(), tmp_path / file
 
     def damage(parts):
-        name = next(name for name in parts if name.startswith("main"))
+        name = rng.choice([name for name in parts if parts[name] and not name.endswith(".json")])
         at = rng.randrange(len(parts[name]))
         byte = rng.choice(b"0123456789-" if family == "lightgbm" else range(256))
         return {name: rng.choice([mangled(parts[name], rng), parts[name][:at] + bytes([byte]) + parts[name][at + 1 :]])}
 
     for _ in range(tries):
+        path.write_bytes(whole)
         try:
-            use(repacked(Path(shutil.copy(STORED / f"format-1-{family}.mw", tmp_path)), damage))
+            use(repacked(path, damage))
         except MotewatchError:
             refused += 1
     assert 0 < refused < tries
-
-
-@pytest.mark.parametrize("classes", [0, 2, 3])
-@pytest.mark.parametrize(
-    ("family", "settings"),
-    [
-        ("catboost", {"grow_policy": "Lossguide", "iterations": 20}),
-        ("catboost", {"grow_policy": "Depthwise", "iterations": 20}),
-        ("catboost", {"border_count": 1000, "iterations": 300}),
-        ("lightgbm", {"linear_tree": True}),
-        ("lightgbm", {"min_data_in_leaf": 10_000}),
-        ("lightgbm", {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5}),
-        ("xgboost", {"booster": "dart", "n_estimators": 10}),
-        ("xgboost", {"tree_method": "exact", "gamma": 0.5, "num_parallel_tree": 2}),
-    ],
-)
-def test_trees_from_a_users_own_space_open_too(family, settings, classes, tmp_path):
-    a, b = np.random.default_rng(0).uniform(1, 5, (2, 600))
-    table = {"a": a, "b": b, "target": np.digitize(a + b, [5, 7][: classes - 1]) if classes else a * b}
-    space = {name: motewatch.Choice([value]) for name, value in settings.items()}
-    result = motewatch.train(table, tmp_path / "model.mw", model=family, space=space, budget=1, folds=2, jobs=1)
-    assert motewatch.predict(result.output, table).table.equals(motewatch.predict(result.model, table).table)

@@ -203,7 +203,7 @@ def test_an_exported_regressor_agrees_in_c_and_onnx(transform, tmp_path):
 
 
 def test_other_families_are_refused_by_name(predictor, tmp_path):
-    with pytest.raises(MotewatchError, match=f"A {predictor.family} model cannot be exported"):
+    with pytest.raises(MotewatchError, match=f"This {predictor.family} model cannot be exported"):
         motewatch.export(predictor.model, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

@@ -172,7 +172,7 @@ def test_a_brokers_option_is_never_ignored(detector, options, parameter):
 def test_evidence_adds_up_to_the_models_own_score(detector, telemetry):
     learner = detector.model.judges["context"].predictor.learner
     features = rounds.file_context(Leach(), Leach().read(read_table(telemetry)).values).features[:500]
-    forest, scores = Forest.of(learner), learner.native.predict(features, "RawFormulaVal")
+    forest, scores = Forest.of(learner), np.log(learner.predict(features, 1))
     gains = forest.steps(forest.leaves - forest.leaves[:, :, :1])[0]
     credit = _credit(features, np.full(500, 2), forest.columns, forest.borders, gains)
     assert np.ptp(scores[:, 2] - scores[:, 0] - credit.sum(axis=1)) < 1e-6
@@ -185,7 +185,7 @@ def test_another_family_explains_its_alerts_too(telemetry):
         telemetry, model="decision-tree", space={"max_depth": motewatch.Choice([3])}, budget=1, jobs=1
     ).model
     floods = [alert for alert in watched(model, telemetry.write_csv())[0] if alert["attack"] == "Flooding"]
-    used = np.array(Leach().features.names)[model.judges["context"].predictor.learner.native.feature_importances_ > 0]
+    used = np.array(Leach().features.names)[model.judges["context"].predictor.learner.importance() > 0]
     assert len(used) < 8
     assert np.mean([next(iter(alert["evidence"])) in used for alert in floods]) > 0.9
 

@@ -8,11 +8,13 @@ from sklearn.inspection import partial_dependence
 
 import motewatch
 from motewatch import Choice
+from motewatch.core.seeds import task_seed
 from motewatch.coverage.published import formula_grid
 from motewatch.learning.explanation import impurity_importance
 from motewatch.learning.metrics import classification_metrics
 from motewatch.learning.predictor import fit
 from motewatch.learning.samples import Samples
+from motewatch.learning.selection import FIT
 from motewatch.studies.papers import PAPERS
 
 NAMES = ["<script>", "=1+1", "a_b%$", "$x^$"]
@@ -38,9 +40,9 @@ def test_catboosts_impurity_importance_is_a_plain_trees():
         "random_strength": 0,
         "bootstrap_type": "No",
     }
-    ours = impurity_importance(fit(samples, {"model": "catboost"} | exact, 0), 3)
+    ours = impurity_importance(fit(samples, {"model": "catboost"} | exact, 0))
     assert ours == pytest.approx(
-        fit(samples, {"model": "decision-tree"}, 0).learner.native.feature_importances_, abs=1e-5
+        fit(samples, {"model": "decision-tree"}, 0, plain=False).learner.native.feature_importances_, abs=1e-5
     )
 
 
@@ -65,7 +67,8 @@ def test_dependence_and_sensitivity_match_scikit_learn_and_arithmetic():
 
     forest = motewatch.train(table, model="random-forest", space={"target": Choice(["raw"])}, budget=1, jobs=1).model
     surface = motewatch.explain(forest, table).insight.surfaces[0]
-    native = forest.predictor.learner.native
+    samples, seed = Samples(inputs, table["target"]), task_seed(0, FIT)
+    native = fit(samples, forest.predictor.parameters, seed, plain=False).learner.native
     reference = partial_dependence(native, inputs, [0, 1], custom_values=dict(enumerate(surface.grids)), method="brute")
     assert surface.values == pytest.approx(reference["average"][0])
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from motewatch.api.model_files import load_model
+from motewatch.api.model_files import ModelSource, load_model
+from motewatch.core.errors import about
 from motewatch.core.files import PathLike
+from motewatch.core.options import Jobs, command
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
 from motewatch.core.workers import job_count
@@ -19,12 +21,27 @@ from motewatch.learning.scoring import Answers, Metrics
 
 @dataclass(frozen=True)
 class Prediction:
+    """What `predict` answered.
+
+    Attributes:
+        rows: How many rows the table has.
+        unsupported: How many of them lie outside what a regressor learned from.
+        unanswered: How many were left without a prediction.
+        first_doubt: The first unsupported row, and why it is so.
+        unfamiliar: How many got a class although a value lies outside what the model saw.
+        judged_alone: How many a detector judged without the other reports of their round.
+        labels: How many got each class.
+        notice: A caution that goes with all of the model's answers, if it has one.
+        output: The file that was written, if any.
+        table: The rows, with the new columns.
+    """
+
     rows: int
-    unsupported: int  # rows that the training data does not support
-    unanswered: int  # rows left without a prediction
+    unsupported: int
+    unanswered: int
     first_doubt: str | None
-    unfamiliar: int  # rows that a classifier labelled, though a value lies outside what it saw
-    judged_alone: int  # rows that a detector judged without their round
+    unfamiliar: int
+    judged_alone: int
     labels: dict[str, int]
     notice: str | None
     output: Path | None
@@ -33,26 +50,63 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How well a model did on a labelled table.
+
+    Attributes:
+        metrics: The scores, of the same kind as `train` reports.
+        training_table: Whether these are the very rows that the model learned from.
+        seen_share: About what share of the rows were training rows.
+        warning: Why the scores may mislead: rows that the model has seen, or classes that it lacks.
+        notice: A caution that goes with all of the model's answers, if it has one.
+    """
+
     metrics: Metrics
-    training_table: bool  # whether these are the very rows that the model learned from
-    seen_share: float  # about what share of the rows were training rows
+    training_table: bool
+    seen_share: float
     warning: str | None
     notice: str | None
 
 
+@command
 def predict(
-    model: Model | PathLike,
+    model: ModelSource,
     table: TableLike,
     output: PathLike | None = None,
     *,
     extrapolate: bool = False,
-    jobs: int | None = None,
+    jobs: Jobs = None,
 ) -> Prediction:
-    """The table's rows, in order, with a `prediction` column and what qualifies it."""
+    """Answer each row of a table with a trained model.
+
+    The rows keep their order and columns, and gain `prediction`. A regressor adds `prediction_low` and
+    `prediction_high`, a conformal interval from its errors on unseen rows (Lei et al., "Distribution-free predictive
+    inference for regression", 2018). It leaves a row unanswered if its training rows do not support an answer, and
+    says why in `unsupported`. A classifier or detector adds the class's `probability`, and marks a row `unfamiliar` if
+    a value lies outside what it saw. A detector also says whether a report was `judged_by` its context or its row.
+
+    Args:
+        table: The rows to answer. It needs the columns that the model learned from, in any order.
+        output: The table to write. Its ending chooses the format.
+        extrapolate: Let a regressor answer unsupported rows too. Their intervals promise nothing.
+
+    Returns:
+        The answered table, and counts of the rows that need care.
+
+    Example:
+        >>> from sklearn.datasets import load_iris
+        >>> flowers = load_iris(as_frame=True).frame
+        >>> model = motewatch.train(flowers, model="logistic", budget=1, jobs=1).model
+        >>> motewatch.predict(model, flowers.iloc[[0, 60, 120]]).table["prediction"].to_list()
+        ['0', '1', '2']
+    """
     if output is not None:
         check_table_output(output, table, model)
-    trained, source, threads = load_model(model), read_table(table), job_count(jobs)
-    added = pl.DataFrame(trained.answer(source, extrapolate=extrapolate, threads=threads))
+    with about("model"):
+        trained = load_model(model)
+    threads = job_count(jobs)
+    with about("table"):
+        source = read_table(table)
+        added = pl.DataFrame(trained.answer(source, extrapolate=extrapolate, threads=threads))
     # An earlier column of the same name is the user's, and is kept.
     frame = source.frame
     for name in set(added.columns) & set(frame.columns):
@@ -60,14 +114,14 @@ def predict(
     frame = frame.hstack(added)
     if output is not None:
         write_table(frame, output)
-    doubted = added["unsupported"].is_not_null().arg_true().to_list() if "unsupported" in added else []
+    unsupported = added["unsupported"].is_not_null().arg_true().to_list() if "unsupported" in added else []
     counts = dict(added["prediction"].value_counts().iter_rows()) if trained.schema.classes else {}
     return Prediction(
         rows=len(source),
-        unsupported=len(doubted),
+        unsupported=len(unsupported),
         unanswered=added["prediction"].null_count(),
-        first_doubt=f"{source.source}, row {source.rows[doubted[0]]}: {added['unsupported'][int(doubted[0])]}"
-        if len(doubted)
+        first_doubt=f"{source.source}, row {source.rows[unsupported[0]]}: {added['unsupported'][int(unsupported[0])]}"
+        if len(unsupported)
         else None,
         unfamiliar=int(added["unfamiliar"].sum()) if "unfamiliar" in added else 0,
         judged_alone=int((added["judged_by"] == "row").sum()) if "judged_by" in added else 0,
@@ -78,10 +132,29 @@ def predict(
     )
 
 
-def evaluate(
-    model: Model | PathLike, table: TableLike, *, target: str | None = None, jobs: int | None = None
-) -> Evaluation:
-    """Score a model on every row of a labelled table."""
+@command
+def evaluate(model: ModelSource, table: TableLike, *, target: str | None = None, jobs: Jobs = None) -> Evaluation:
+    """Score a model on every row of a labelled table.
+
+    Unsupported rows are answered and scored too, and counted. Rows that the model learned from would flatter it, so
+    the model keeps a sample of their hashes (a bottom-k sketch; Broder, "On the resemblance and containment of
+    documents", 1997), and the result says what share of the table it has seen.
+
+    Args:
+        table: Rows with the model's inputs and the true answers.
+        target: The column of true answers, if it is not named as in training. A distinctive word is enough.
+
+    Returns:
+        The scores, and any reason to doubt them.
+
+    Example:
+        >>> from sklearn.datasets import load_iris
+        >>> flowers = load_iris(as_frame=True).frame
+        >>> model = motewatch.train(flowers[::2], model="logistic", budget=1, jobs=1).model
+        >>> result = motewatch.evaluate(model, flowers[1::2])
+        >>> result.metrics.accuracy > 0.9, result.training_table
+        (True, False)
+    """
     return answer_table(load_model(model), read_table(table), target, job_count(jobs))[0]
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 Entry = TypeVar("Entry")
 
-_EXTRA_MODULES = {"cluster": "distributed", "mqtt": "paho", "onnx": "onnx", "optuna": "optuna", "web": "fastapi"}
+_EXTRA_MODULES = {"cluster": "distributed", "mqtt": "paho", "onnx": "onnxruntime", "optuna": "optuna", "web": "fastapi"}
 
 
 class MotewatchError(ValueError):

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from motewatch.learning.learners import CatBoost, Learner, LightGBM, Scikit, TrainingSet, XGBoost
+from motewatch.core.seeds import generator
+from motewatch.learning.learners import CatBoost, LightGBM, Scikit, TrainingSet, XGBoost
+from motewatch.learning.plain import KernelMean, Learner
 from motewatch.tuning.space import Choice, Dimension, Integer, Parameters, Real
 
 REGRESSION, CLASSIFICATION = "regression", "classification"
@@ -37,10 +39,14 @@ def _scikit(regressor: str | None, classifier: str | None = None, **settings: An
     """Fit the estimator that a path names, with the searched parameters as its own."""
 
     def fit(data: TrainingSet, parameters: Parameters) -> Learner:
-        module, _, name = str(classifier if data.classes else regressor).rpartition(".")
-        return Scikit.fit(data, getattr(import_module(module), name)(**settings | parameters))
+        return Scikit.fit(data, resolve_name(str(classifier if data.classes else regressor))(**settings | parameters))
 
     return fit
+
+
+def _ours(function: str) -> Fit:
+    """Imported only to fit, since it needs scikit-learn."""
+    return lambda data, parameters: resolve_name(f"{_OURS}:{function}")(data, **parameters)
 
 
 def _adapted(fit: Fit, adapt: Callable[[Parameters, TrainingSet], Parameters]) -> Fit:
@@ -63,11 +69,16 @@ def _hidden_layers(parameters: Parameters, data: TrainingSet) -> Parameters:
 
 def _fit_svm(data: TrainingSet, parameters: Parameters) -> Learner:
     from sklearn.calibration import CalibratedClassifierCV
-    from sklearn.model_selection import StratifiedKFold
     from sklearn.svm import SVC
 
+    from motewatch.learning.samples import assign_folds, equal_rows, first_rows, folds_from
+
     machine = SVC(max_iter=_SVM_STEPS, **_width_to_gamma(dict(parameters), data))
-    folds = StratifiedKFold(int(np.clip(np.bincount(data.targets).min(), 2, 3)))
+    # Equal rows share a fold, or the probabilities would be too sure. But every fold must have each class to learn.
+    groups = equal_rows(np.column_stack([data.inputs, data.targets]))
+    is_alone = np.bincount(data.targets[first_rows(groups)])[data.targets] == 1
+    groups = np.unique(np.where(is_alone, len(groups) + np.arange(len(groups)), groups), return_inverse=True)[1]
+    folds = folds_from(assign_folds(data.targets[first_rows(groups)], 3, generator(data.seed))[groups])
     return Scikit.fit(data, CalibratedClassifierCV(machine, cv=folds, ensemble=False))
 
 
@@ -230,7 +241,7 @@ FAMILIES: dict[str, Family] = {
         automatic=True,
     ),
     "kernel": Family(
-        _scikit(f"{_OURS}.KernelRegression"),
+        lambda data, p: KernelMean(data.inputs, data.targets, **p),
         (REGRESSION,),
         {"bandwidth": Real(0.02, 5, log=True)},
         {"bandwidth": 0.4},
@@ -254,7 +265,7 @@ FAMILIES: dict[str, Family] = {
         max_rows=20_000,
     ),
     "elman": Family(
-        _scikit(f"{_OURS}.ElmanNetwork"),
+        _ours("elman_network"),
         (REGRESSION,),
         _NETWORK,
         {"neurons": 10, "alpha": 1e-3},
@@ -262,7 +273,7 @@ FAMILIES: dict[str, Family] = {
         max_rows=10_000,
     ),
     "grnn": Family(
-        _adapted(_scikit(f"{_OURS}.KernelRegression"), lambda p, _: {"bandwidth": p["spread"] / math.log(4) ** 0.5}),
+        lambda data, p: KernelMean(data.inputs, data.targets, p["spread"] / math.log(4) ** 0.5),
         (REGRESSION,),
         _SPREAD,
         {"spread": 0.5},
@@ -270,7 +281,7 @@ FAMILIES: dict[str, Family] = {
         max_rows=10_000,
     ),
     "radial-basis": Family(
-        _adapted(_scikit(f"{_OURS}.RadialBasisNetwork"), _spread_to_gamma),
+        _adapted(_ours("radial_basis_network"), _spread_to_gamma),
         (REGRESSION,),
         _SPREAD | {"neurons": Integer(5, 150, log=True)},
         {"spread": 2, "neurons": 30},

@@ -1,4 +1,4 @@
-"""The few estimators that no library here provides. Model files name these classes and their fitted attributes."""
+"""The few estimators that no library here provides."""
 
 from typing import Any, Self
 
@@ -6,7 +6,6 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern
@@ -14,13 +13,11 @@ from sklearn.linear_model import OrthogonalMatchingPursuit
 from sklearn.metrics.pairwise import rbf_kernel
 
 from motewatch.core.arrays import Floats
+from motewatch.learning.learners import TrainingSet
+from motewatch.learning.plain import KernelMachine, RecurrentNetwork
 
 
-class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    pass
-
-
-class GaussianProcess(_Regressor):
+class GaussianProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """scikit-learn's process, with a linear trend and weighted rows. Its scales are learned on a sample, for speed."""
 
     SAMPLE = 200
@@ -101,81 +98,38 @@ class GaussianProcess(_Regressor):
         return (y @ weights + len(y) * np.log(2 * np.pi)) / 2 + np.log(np.diag(factor)).sum(), np.array(gradient)
 
 
-class KernelRegression(_Regressor):
-    """Nadaraya and Watson's weighted mean, with a Gaussian kernel."""
-
-    def __init__(self, bandwidth: float = 0.3) -> None:
-        self.bandwidth = bandwidth
-
-    def fit(self, X: Floats, y: Floats) -> Self:
-        self.rows_, self.targets_ = X, y
-        return self
-
-    def predict(self, X: Floats) -> Any:
-        return softmax(-cdist(X, self.rows_, "sqeuclidean") / (2 * self.bandwidth**2), axis=1) @ self.targets_
-
-
-class RadialBasisNetwork(_Regressor):
+def radial_basis_network(data: TrainingSet, neurons: int = 25, gamma: float = 0.5) -> KernelMachine:
     """Gaussian neurons centred on rows, added one at a time where they cut the error most."""
-
-    def __init__(self, neurons: int = 25, gamma: float = 0.5) -> None:
-        self.neurons, self.gamma = neurons, gamma
-
-    def fit(self, X: Floats, y: Floats) -> Self:
-        design = rbf_kernel(X, gamma=self.gamma)
-        norms = design.std(axis=0) * len(y) ** 0.5 + 1e-12
-        pursuit = OrthogonalMatchingPursuit(n_nonzero_coefs=min(self.neurons, len(y))).fit(design / norms, y)
-        used = pursuit.coef_ != 0
-        self.rows_, self.weights_, self.bias_ = X[used], (pursuit.coef_ / norms)[used], float(pursuit.intercept_)
-        return self
-
-    def predict(self, X: Floats) -> Any:
-        return np.exp(-self.gamma * cdist(X, self.rows_, "sqeuclidean")) @ self.weights_ + self.bias_
+    design = rbf_kernel(data.inputs, gamma=gamma)
+    norms = design.std(axis=0) * len(design) ** 0.5 + 1e-12
+    pursuit = OrthogonalMatchingPursuit(n_nonzero_coefs=min(neurons, len(design))).fit(design / norms, data.targets)
+    used = pursuit.coef_ != 0
+    weights = (pursuit.coef_ / norms)[used]
+    return KernelMachine("rbf", data.inputs[used], weights, float(pursuit.intercept_), np.full(1, float(gamma)))
 
 
-class ElmanNetwork(_Regressor):
-    """A hidden layer that feeds back into itself. Rows are no sequence, so each is shown for a few steps by itself."""
+def elman_network(data: TrainingSet, neurons: int = 10, alpha: float = 1e-4, iterations: int = 300) -> RecurrentNetwork:
+    sources = data.inputs.shape[1] + neurons
+    start = np.random.default_rng(data.seed).normal(0, sources**-0.5, (sources + 2) * neurons + 1)
+    arguments = (data.inputs, data.targets, neurons, alpha)
+    found = minimize(elman_loss, start, arguments, jac=True, method="L-BFGS-B", options={"maxiter": iterations})
+    return RecurrentNetwork(found.x, neurons)
 
-    STEPS = 3
 
-    def __init__(self, neurons: int = 10, alpha: float = 1e-4, iterations: int = 300, random_state: int = 0) -> None:
-        self.neurons, self.alpha, self.iterations, self.random_state = neurons, alpha, iterations, random_state
-
-    def fit(self, X: Floats, y: Floats) -> Self:
-        size = (X.shape[1] + self.neurons + 2) * self.neurons + 1
-        start = np.random.default_rng(self.random_state).normal(0, (X.shape[1] + self.neurons) ** -0.5, size)
-        options = {"maxiter": self.iterations}
-        self.weights_ = minimize(self.loss, start, (X, y), jac=True, method="L-BFGS-B", options=options).x
-        return self
-
-    def predict(self, X: Floats) -> Any:
-        return self._states(self.weights_, X)[-1] @ self._layers(self.weights_)[3] + self.weights_[-1]
-
-    def loss(self, weights: Floats, X: Floats, y: Floats) -> tuple[float, Floats]:
-        """The penalised squared error, and its gradient by back-propagation through time."""
-        _, context, _, output = self._layers(weights)
-        states = self._states(weights, X)
-        error = (states[-1] @ output + weights[-1] - y) / len(y)
-        gradient = self.alpha / len(y) * weights
-        of_input, of_context, of_bias, of_output = self._layers(gradient)
-        gradient[-1] += error.sum()
-        of_output += error @ states[-1]
-        delta = np.outer(error, output)
-        for step in range(self.STEPS, 0, -1):
-            delta = delta * (1 - states[step] ** 2)
-            of_input += X.T @ delta
-            of_context += states[step - 1].T @ delta
-            of_bias += delta.sum(axis=0)
-            delta = delta @ context.T
-        return float(len(y) * error @ error + self.alpha / len(y) * weights @ weights) / 2, gradient
-
-    def _layers(self, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        rows = weights[:-1].reshape(-1, self.neurons)
-        return rows[: -self.neurons - 2], rows[-self.neurons - 2 : -2], rows[-2], rows[-1]
-
-    def _states(self, weights: Floats, X: Floats) -> list[Floats]:
-        inputs, context, bias, _ = self._layers(weights)
-        states = [np.zeros((len(X), self.neurons))]
-        for _ in range(self.STEPS):
-            states.append(np.tanh(X @ inputs + states[-1] @ context + bias))
-        return states
+def elman_loss(weights: Floats, X: Floats, y: Floats, neurons: int, alpha: float) -> tuple[float, Floats]:
+    """The penalised squared error, and its gradient by back-propagation through time."""
+    network = RecurrentNetwork(weights, neurons)
+    (_, context, _, output), states = network.layers, network.states(X)
+    error = (states[-1] @ output + weights[-1] - y) / len(y)
+    gradient = alpha / len(y) * weights
+    of_input, of_context, of_bias, of_output = RecurrentNetwork(gradient, neurons).layers
+    gradient[-1] += error.sum()
+    of_output += error @ states[-1]
+    delta = np.outer(error, output)
+    for step in range(network.STEPS, 0, -1):
+        delta = delta * (1 - states[step] ** 2)
+        of_input += X.T @ delta
+        of_context += states[step - 1].T @ delta
+        of_bias += delta.sum(axis=0)
+        delta = delta @ context.T
+    return float(len(y) * error @ error + alpha / len(y) * weights @ weights) / 2, gradient

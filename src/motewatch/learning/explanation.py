@@ -8,8 +8,6 @@ import numpy as np
 from numpy.random import Generator as Random
 
 from motewatch.core.arrays import Array, Flags, Floats
-from motewatch.learning.learners import CatBoost, LightGBM, XGBoost
-from motewatch.learning.oblivious import Forest
 from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples
 
@@ -44,18 +42,10 @@ class Insight:
     sensitivity: dict[str, Floats]  # the percentage change in the mean output, for each of CHANGES
 
 
-def impurity_importance(predictor: Predictor, inputs: int) -> Floats | None:
-    """Mean decrease in impurity; None for a model without trees."""
-    learner = predictor.learner
-    if isinstance(learner, CatBoost):  # its own default measures something else
-        forest = Forest.of(learner)
-        return None if forest is None else _shares(forest.impurity_decrease(inputs))
-    if isinstance(learner, LightGBM):
-        return _shares(learner.native.feature_importance("gain"))
-    if isinstance(learner, XGBoost):
-        gains = learner.native.get_score(importance_type="total_gain")
-        return _shares(np.array([gains.get(f"f{column}", 0.0) for column in range(inputs)]))
-    return getattr(learner.native, "feature_importances_", None)
+def impurity_importance(predictor: Predictor) -> Floats | None:
+    """Each input's share of the mean decrease in impurity; None for a model without trees."""
+    gains = predictor.learner.importance()
+    return None if gains is None else _shares(gains)
 
 
 def explain(
@@ -86,10 +76,11 @@ def explain(
         else truth[rows]
     )
     importance = {"permutation": _permutation_importance(predictor, inputs, wanted, random)}
-    if (impurity := impurity_importance(predictor, len(names))) is not None:
+    if (impurity := impurity_importance(predictor)) is not None:
         importance["impurity"] = impurity
     if not predictor.classes:
-        importance["lsboost"] = fit(Samples(inputs, wanted), _LSBOOST, 0).learner.native.feature_importances_
+        boosted = impurity_importance(fit(Samples(inputs, wanted), _LSBOOST, 0))
+        importance["lsboost"] = np.zeros(len(names)) if boosted is None else boosted
 
     varied = [
         column

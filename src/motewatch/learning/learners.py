@@ -1,19 +1,18 @@
-"""Each library behind one small interface: fit, predict, and save in its native form."""
+"""Each library behind one small interface: fit, predict during a search, and hand over the model as plain arrays."""
 
-import io
 import json
 import tempfile
-import zipfile
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
+import orjson
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import MotewatchError, describe
-from motewatch.learning.vetting.boosted import vet_catboost, vet_xgboost, vetted_lightgbm
+from motewatch.learning.conversion import from_catboost, from_lightgbm, from_scikit, from_xgboost
+from motewatch.learning.plain import Learner, Plain, in_chunks
 from motewatch.tuning.space import Parameters
 
 
@@ -29,33 +28,12 @@ class TrainingSet:
     threads: int
 
 
-class Learner(ABC):
-    library: ClassVar[str]  # the name of its distribution
-    suffix: ClassVar[str]
-
+class _Library(Learner):
     def __init__(self, native: Any) -> None:
         self.native = native
 
-    @abstractmethod
-    def predict(self, inputs: Array, threads: int) -> Any:
-        """A number a row; or each class's probability, or with two classes just the second's."""
 
-    @abstractmethod
-    def to_bytes(self) -> bytes: ...
-
-    @classmethod
-    @abstractmethod
-    def from_bytes(cls, content: bytes) -> Self: ...
-
-
-class CatBoost(Learner):
-    library, suffix = "catboost", "cbm"
-
-    def __init__(self, native: Any, content: bytes = b"") -> None:
-        super().__init__(native)
-        self._content = content
-        self._output = "RawFormulaVal" if not len(native.classes_) else "Probability"
-
+class CatBoost(_Library):
     @classmethod
     def fit(cls, data: TrainingSet, parameters: Parameters) -> Self:
         import catboost
@@ -75,34 +53,23 @@ class CatBoost(Learner):
     def predict(self, inputs: Array, threads: int) -> Any:
         # It reads columns, and would otherwise turn the rows round itself, more slowly.
         columns = np.asfortranarray(inputs)
-        return self.native.predict(columns, prediction_type=self._output, thread_count=threads)
+        output = "Probability" if len(self.native.classes_) else "RawFormulaVal"
+        return self.native.predict(columns, prediction_type=output, thread_count=threads)
 
-    def to_bytes(self) -> bytes:
-        return self._content or self.saved_as("cbm")
-
-    def saved_as(self, format: str) -> bytes:
+    def plain(self) -> Plain:
         from catboost import CatBoostError
 
         with tempfile.TemporaryDirectory() as folder:
             try:
-                self.native.save_model(f"{folder}/model", format)
+                self.native.save_model(f"{folder}/model", "json")
             except CatBoostError as error:
                 raise MotewatchError(
                     f"Cannot write a scratch file: {describe(error)}. Free some room, or set TMPDIR."
                 ) from error
-            return Path(folder, "model").read_bytes()
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        import catboost
-
-        vet_catboost(content)
-        return cls(catboost.CatBoost().load_model(stream=io.BytesIO(content)), content)
+            return from_catboost(orjson.loads(Path(folder, "model").read_bytes()))
 
 
-class LightGBM(Learner):
-    library, suffix = "lightgbm", "txt"
-
+class LightGBM(_Library):
     @classmethod
     def fit(cls, data: TrainingSet, parameters: Parameters) -> Self:
         import lightgbm
@@ -124,19 +91,11 @@ class LightGBM(Learner):
     def predict(self, inputs: Array, threads: int) -> Any:
         return self.native.predict(inputs, num_threads=threads)
 
-    def to_bytes(self) -> bytes:
-        return str(self.native.model_to_string()).encode()
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        import lightgbm
-
-        return cls(lightgbm.Booster(model_str=vetted_lightgbm(content.decode())))
+    def plain(self) -> Plain:
+        return from_lightgbm(self.native.model_to_string())
 
 
-class XGBoost(Learner):
-    library, suffix = "xgboost", "ubj"
-
+class XGBoost(_Library):
     @classmethod
     def fit(cls, data: TrainingSet, parameters: Parameters) -> Self:
         import xgboost
@@ -152,21 +111,14 @@ class XGBoost(Learner):
         self.native.set_param({"nthread": threads})
         return self.native.inplace_predict(inputs)
 
-    def to_bytes(self) -> bytes:
-        return bytes(self.native.save_raw("ubj"))
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        import xgboost
-
-        vet_xgboost(content)
-        return cls(xgboost.Booster(model_file=bytearray(content)))
+    def plain(self) -> Plain:
+        return from_xgboost(json.loads(self.native.save_raw("json")))
 
 
-class Scikit(Learner):
-    library, suffix = "scikit-learn", "skops"
-
-    _CHUNK = 4096  # kernel methods hold a matrix of these rows against all that they learned from
+class Scikit(_Library):
+    def __init__(self, native: Any, data: TrainingSet) -> None:
+        super().__init__(native)
+        self._data = data
 
     @classmethod
     def fit(cls, data: TrainingSet, estimator: Any) -> Self:
@@ -174,28 +126,11 @@ class Scikit(Learner):
 
         estimator.set_params(**{name: data.seed for name in estimator.get_params() if name.endswith("random_state")})
         weighted = data.weights is not None and has_fit_parameter(estimator, "sample_weight")
-        return cls(estimator.fit(data.inputs, data.targets, **({"sample_weight": data.weights} if weighted else {})))
+        options = {"sample_weight": data.weights} if weighted else {}
+        return cls(estimator.fit(data.inputs, data.targets, **options), data)
 
     def predict(self, inputs: Array, threads: int) -> Any:
-        call = self.native.predict_proba if hasattr(self.native, "classes_") else self.native.predict
-        return np.concatenate(
-            [call(inputs[first : first + self._CHUNK]) for first in range(0, len(inputs), self._CHUNK)]
-        )
+        return in_chunks(self.native.predict_proba if self._data.classes else self.native.predict, inputs, 1)
 
-    def to_bytes(self) -> bytes:
-        import skops.io
-
-        return bytes(skops.io.dumps(self.native))
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        import skops.io
-
-        from motewatch.learning.vetting.scikit import TRUSTED, vet_estimator, vet_schema
-
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            vet_schema(json.loads(archive.read("schema.json")))
-        return cls(vet_estimator(skops.io.loads(content, trusted=sorted(TRUSTED))))
-
-
-LEARNERS: dict[str, type[Learner]] = {learner.library: learner for learner in (CatBoost, LightGBM, XGBoost, Scikit)}
+    def plain(self) -> Plain:
+        return from_scikit(self.native, self._data.inputs, self._data.targets)

@@ -1,36 +1,64 @@
 """A CatBoost model as plain arrays. A tree asks one question a level; the answer at level d is bit d of the leaf."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.learning.cbm import Trees
-from motewatch.learning.learners import CatBoost, Learner
+from motewatch.core.arrays import Array, Flags, Floats, Ints
+from motewatch.learning.plain import ACTIVATIONS, Learner, Plain, require, within
+
+DEEPEST = 16
+
+_WORTH_NUMBA = 40_000_000  # rows times trees: NumPy answers fewer in less time than Numba takes to start
+_NUMPY_ROWS = 128
 
 
 @dataclass(frozen=True)
-class Forest:
+class Forest(Plain):
     columns: Ints  # tree, level
-    borders: Array  # the question is: float32 input > border. A missing input answers no.
+    borders: Array  # the question is: float32 input > border
     leaves: Floats  # tree, leaf, output; the model's bias is in the first tree
     weights: Floats  # tree, leaf: the training rows that reached it
+    missing_high: Flags  # for each input, whether it answers yes when it is missing
+    link: str
+
+    def __post_init__(self) -> None:
+        (trees, depth), (inputs,), (*leaves, _) = self.columns.shape, self.missing_high.shape, self.leaves.shape
+        require(trees and 0 < depth <= DEEPEST and within(self.columns, inputs))
+        require(self.borders.shape == (trees, depth) and self.borders.dtype == np.float32)
+        require(tuple(leaves) == self.weights.shape == (trees, 2**depth) and np.isfinite(self.leaves).all())
 
     @staticmethod
     def of(learner: Learner) -> "Forest | None":
         """None for any other learner, and for CatBoost grown by another policy."""
-        if not isinstance(learner, CatBoost) or len((trees := Trees.read(learner.to_bytes())).steps):
-            return None
-        count, depth = len(trees.sizes), max(1, int(trees.sizes.max()))
-        asked, reached = np.arange(depth) < trees.sizes[:, None], np.arange(2**depth) < 2 ** trees.sizes[:, None]
-        columns = np.zeros((count, depth), np.int64)
-        borders = np.full((count, depth), np.inf, np.float32)  # a level that a tree lacks always answers no
-        leaves, weights = np.zeros((count, 2**depth, trees.outputs)), np.zeros((count, 2**depth))
-        columns[asked] = np.repeat(np.arange(len(trees.borders)), list(map(len, trees.borders)))[trees.splits]
-        borders[asked] = np.concatenate(trees.borders)[trees.splits]
-        leaves[reached], weights[reached] = trees.scale * trees.leaves.reshape(-1, trees.outputs), trees.weights
-        leaves[0] += trees.bias if len(trees.bias) else 0
-        return Forest(columns, borders, leaves, weights)
+        return learner if isinstance(learner, Forest) else None
+
+    def first(self, trees: int) -> "Forest":
+        require(0 < trees <= len(self.columns))
+        cut = {name: getattr(self, name)[:trees] for name in ("columns", "borders", "leaves", "weights")}
+        return replace(self, **cut)
+
+    def predict(self, inputs: Array, threads: int) -> Floats:
+        if len(inputs) * len(self.columns) > _WORTH_NUMBA:
+            import numba  # noqa: F401
+        return super().predict(inputs, threads)
+
+    def outputs(self, inputs: Array) -> Floats:
+        require(inputs.shape[1] == len(self.missing_high))
+        with np.errstate(over="ignore"):
+            by_column = np.array(inputs.T, np.float32, order="C")
+        by_column[self.missing_high] = np.nan_to_num(by_column[self.missing_high], nan=np.inf)
+        if "numba" not in sys.modules:
+            return ACTIVATIONS[self.link](sum_leaves(by_column, self.columns, self.borders, self.leaves))
+        from motewatch.learning.tree_kernels import oblivious_sums
+
+        return ACTIVATIONS[self.link](oblivious_sums(by_column, self.columns, self.borders, self._by_output).T)
+
+    @cached_property
+    def _by_output(self) -> Floats:
+        return np.ascontiguousarray(self.leaves.transpose(0, 2, 1))
 
     def class_scores(self) -> Floats:
         """The leaves with one score a class; with two classes CatBoost keeps only the second's."""
@@ -52,10 +80,23 @@ class Forest:
             means, mass = parents, above
         return steps, masses
 
-    def impurity_decrease(self, inputs: int) -> Floats:
+    def importance(self) -> Floats:
         """For each input, the squared error that its splits remove from what the trees were fitted to."""
         steps, masses = self.steps(self.leaves)
         by_level = np.add.reduceat(
             (steps**2).sum(axis=0) * masses, 2 ** np.arange(1, self.columns.shape[1] + 1), axis=1
         )
-        return np.bincount(self.columns.ravel(), by_level.ravel(), inputs).astype(float)
+        return np.bincount(self.columns.ravel(), by_level.ravel(), len(self.missing_high)).astype(float)
+
+
+def sum_leaves(by_column: Array, columns: Ints, borders: Array, leaves: Array) -> Array:
+    """For each row, the sum of the leaves that it reaches: in floating point, or in the integers of an export."""
+    trees, count, outputs = leaves.shape
+    sums = []
+    for first in range(0, by_column.shape[1], _NUMPY_ROWS):
+        block = np.ascontiguousarray(by_column[:, first : first + _NUMPY_ROWS])
+        reached = np.zeros((trees, block.shape[1]), np.uint16)
+        for level in reversed(range(columns.shape[1])):
+            reached += reached + (block[columns[:, level]] > borders[:, level, None])
+        sums.append(leaves.reshape(-1, outputs).take(reached + count * np.arange(trees)[:, None], axis=0).sum(axis=0))
+    return np.concatenate(sums)

@@ -101,14 +101,14 @@ def default_optimizer(model: str, task: str) -> str:
 
 @cache
 def library_versions() -> dict[str, str]:
-    names = ("motewatch", "numpy", "scipy", "scikit-learn", "skops", "catboost", "lightgbm", "xgboost", "xgboost-cpu")
+    names = ("motewatch", "numpy", "scipy", "scikit-learn", "catboost", "lightgbm", "xgboost", "xgboost-cpu")
     return {found.name: found.version for name in names for found in metadata.distributions(name=name)}
 
 
 def predict_held(samples: Samples, parameters: Parameters, seed: int, split: Split) -> Floats:
     learn, held = split
     with one_thread():
-        return fit(samples.take(learn), parameters, seed).predict(samples.inputs[held])
+        return fit(samples.take(learn), parameters, seed, plain=False).predict(samples.inputs[held])
 
 
 @dataclass(frozen=True)

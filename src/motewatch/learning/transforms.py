@@ -75,6 +75,14 @@ class TargetTransform:
             values = np.maximum(values, 0) ** 2
         return np.maximum(values, 0) if self.non_negative else values
 
+    def slopes(self, values: Floats) -> Floats:
+        """How far each of these predictions moves for one unit of the learner's output."""
+        if self.kind.startswith("log"):
+            return self.scale * (values + self.offset)
+        if self.kind == "sqrt":
+            return 2 * self.scale * np.maximum(np.sqrt(values), self.scale)
+        return np.full(len(values), self.scale)
+
     def weights(self, targets: Floats) -> Floats | None:
         """An error in a logarithm costs the target times as much, so these weights keep the aim on the plain error."""
         if self.kind != "log-weighted":

@@ -178,7 +178,7 @@ def _times(study: Study, title: str) -> Iterator[Block]:
 
 def _impurity(study: Study, title: str) -> Iterator[Block]:
     names = study.data.labels
-    shares = {entry.label: impurity_importance(study.shown(results)[1], len(names)) for entry, results in study.group()}
+    shares = {entry.label: impurity_importance(study.shown(results)[1]) for entry, results in study.group()}
     caption = "Inputs that move together, as three do in the published table, cannot be told apart."
     yield Picture(
         title, charts.importances(names, {name: each for name, each in shares.items() if each is not None}), caption
