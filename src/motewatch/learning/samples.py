@@ -78,7 +78,8 @@ def hold_out(strata: Array, share: float, random: Random, groups: Ints | None = 
         wanted = max(1, round(share * sizes[members].sum()))
         members = members[np.argsort(sizes[members] > wanted, kind="stable")]  # one that overshoots alone comes last
         count = 1 + np.abs(np.cumsum(sizes[members]) - wanted).argmin()
-        held[members[: min(len(members) - 1, count)]] = True
+        most = max(1, round(1.5 * share * len(members)))  # or beside one huge group, all the others would be held
+        held[members[: min(count, most, len(members) - 1)]] = True
     return np.flatnonzero(~held[groups]), np.flatnonzero(held[groups])
 
 
