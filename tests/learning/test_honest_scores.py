@@ -107,6 +107,13 @@ def test_a_few_distinct_rows_are_refused():
         fit({"on": [0, 1] * 20, "label": list("aabb") * 10})
 
 
+@pytest.mark.parametrize("repeats", [30, 500])
+def test_one_much_repeated_row_stops_nothing(repeats):
+    power = np.append(np.zeros(repeats), np.repeat(np.arange(100, 120), 3))
+    table = {"power": power, "target": np.random.default_rng(0).normal(power)}
+    assert motewatch.train(table, model="catboost", **QUICK).metrics.rmse < 5
+
+
 GIVEAWAYS = [
     (CLASSES, "is_dos", (LABEL == "dos").cast(int), "copy"),
     (CLASSES, "flagged", pl.when(LABEL == "calm").then(pl.lit("ok")).otherwise(pl.lit("bad")), "copy"),
@@ -124,6 +131,8 @@ GIVEAWAYS = [
     (NUMBERS, "feet", (TARGET / 0.3048).round(1), "copy"),
     (NUMBERS, "decibels", -10 * TARGET.log10(), "copy"),
     (NUMBERS, "k1", ROW + 1, "counter"),
+    (NUMBERS.sort("load"), "k2", ROW, "counter"),
+    (NUMBERS.sort("target"), "k3", ROW, "copy"),
     (NUMBERS, "Time", pl.col("load").cum_sum(), "clock"),
 ]
 
@@ -148,6 +157,7 @@ HONEST = {
     "one cause": NUMBERS.with_columns(target=pl.col("load") ** 2),
     "one cause, nearly in proportion": NUMBERS.with_columns(target=3 * pl.col("load") + pl.col("loss") / 100),
     "the only input counts up": pl.DataFrame({"sensors": range(1, 41), "target": np.arange(1, 41) * 0.5}),
+    "a setting that counts up": NUMBERS.with_columns(sensors=ROW + 1, target=(ROW + 1) * pl.col("load") ** 0.5),
     "settings in order": pl.DataFrame(
         [(time, hops, time * hops**0.5) for time in range(1, 7) for hops in range(1, 26)],
         ["time", "hops", "target"],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from motewatch.api.model_files import load_model
+from motewatch.api.model_files import ModelSource, load_model
 from motewatch.api.prediction import answer_table, target_column
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import about, check_count, choose
@@ -72,7 +72,7 @@ class Reproduction:
 
 @command
 def explain(
-    model: Model | PathLike,
+    model: ModelSource,
     table: TableLike,
     output: PathLike | None = None,
     *,
@@ -86,7 +86,6 @@ def explain(
     set to each value in turn (Friedman). At most 4,000 rows are read, at random.
 
     Args:
-        model: A model, or its file.
         table: Rows with the model's inputs. Without the target, the model's own answers stand in for it.
         output: A folder in which to write a report, with the pictures.
 

@@ -165,8 +165,8 @@ def train(
         space: Your own ranges for the parameters of the named model.
         coverage: For a regressor: the share of rows whose interval should hold the truth; 0.9 by default. It takes
             at least 9 distinct training rows to promise 0.9, and 999 to promise 0.999.
-        max_false_alarms: For a detector: the share of honest cluster heads that it may flag. By default it names the
-            likeliest class.
+        max_false_alarms: For a detector: the share of honest suspects, such as cluster heads, that it may flag. By
+            default it names the likeliest class.
 
     Returns:
         The model, its scores on the held-out rows, and which columns it reads.

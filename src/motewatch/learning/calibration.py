@@ -61,7 +61,7 @@ def measure_gaps(
         starts, ends = _find_gaps(samples.inputs[:, column])
         if len(starts):
             levels = np.searchsorted(starts, samples.inputs[:, column])
-            splits = list(_level_splits(levels, ends - starts))
+            splits = [split for split in _level_splits(levels, ends - starts) if np.ptp(samples.groups[split[0]])]
             started.append(
                 (Gaps(column, starts, ends, np.zeros(len(starts))), levels, splits, predict(samples, splits))
             )

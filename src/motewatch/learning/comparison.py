@@ -22,15 +22,30 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Standing:
+    """One model and optimiser, over all the splits.
+
+    Attributes:
+        model: The model's family.
+        optimizer: The optimiser that tuned it.
+        mean: The mean of its held-out scores.
+        deviation: Their standard deviation.
+        best: The best of them.
+        tuning_seconds: The median time of a search.
+        fit_seconds: The median time of the last fit.
+        predict_seconds: The median time to answer the held-out rows.
+        p_value: The chance of so large a gap to the leader if the two were equally good. The leader has none.
+        scores: The held-out score on each split.
+    """
+
     model: str
     optimizer: str
     mean: float
     deviation: float
     best: float
-    tuning_seconds: float  # each time is a median over the splits
+    tuning_seconds: float
     fit_seconds: float
     predict_seconds: float
-    p_value: float | None  # against the leader; None for the leader itself
+    p_value: float | None
     scores: tuple[float, ...]
 
 

@@ -58,9 +58,11 @@ def find_leaks(
     }
     for name in [name for name in others if name in numeric and name not in keep]:
         values = others.pop(name)
-        why = _counter(values, classified) if others else None
-        if others and not classified:
-            why = why or _number_copy(values, targets, list(others.values()))
+        rest = list(others.values())
+        why = _counter(values, classified) if rest else None
+        if rest and not classified:
+            why = None if why == _NUMBERING and _is_setting(values, targets, rest) else why
+            why = why or _number_copy(values, targets, rest)
         if why:
             found[name] = why
         else:
@@ -120,6 +122,11 @@ def _counter(values: Floats, classified: bool) -> str | None:
     if any(unit <= low and high <= 3 * unit for unit in (1e9, 1e12, 1e15, 1e18)) and follows_file_order(values):
         return _TIME
     return None
+
+
+def _is_setting(values: Floats, targets: Floats, others: Sequence[Floats]) -> bool:
+    """Whether a count is one that was raised row by row: the target follows it, and no sorted input explains that."""
+    return abs(np.corrcoef(values, _ranks(targets))[0, 1]) > 0.5 and not any(map(follows_file_order, others))
 
 
 def _class_copy(values: Floats, classes: Ints, holds_labels: bool) -> str | None:

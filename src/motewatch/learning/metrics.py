@@ -1,4 +1,8 @@
-"""Scores. Every row counts in each."""
+"""Scores. Every row counts in each.
+
+They are tested against scikit-learn's, which are not called: `evaluate` would wait a second for their import, and a
+search adds up weighted confusion matrices over its folds, which they cannot take.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,19 +15,45 @@ from motewatch.core.arrays import Array, Floats, Ints
 
 @dataclass(frozen=True)
 class RegressionMetrics:
+    """How far predicted numbers are from the observed ones.
+
+    Attributes:
+        rows: How many rows were scored.
+        rmse: The root of the mean squared error.
+        mae: The mean absolute error.
+        mse: The mean squared error.
+        r2: The share of the target's variance that the predictions explain.
+        r: The correlation of predicted with observed.
+        bias: The mean of predicted minus observed.
+        interval_coverage: The share of rows whose interval holds the observed number.
+        unsupported: How many of the rows `predict` would leave without an answer.
+    """
+
     rows: int
     rmse: float
     mae: float
     mse: float
     r2: float
     r: float
-    bias: float  # the mean of predicted minus observed
+    bias: float
     interval_coverage: float | None = None
-    unsupported: int = 0  # rows that `predict` would leave empty
+    unsupported: int = 0
 
 
 @dataclass(frozen=True)
 class ClassMetrics:
+    """How well one class is told from all the others.
+
+    Attributes:
+        rows: How many rows are of the class.
+        tpr: The true positive rate: the share of those rows that were given the class.
+        fpr: The false positive rate: the share of the other rows that were given it.
+        precision: The share of the rows given the class that are of it.
+        recall: Another name for `tpr`.
+        f1: The harmonic mean of precision and recall.
+        roc_area: The chance that a row of the class gets a higher probability of it than another row does.
+    """
+
     rows: int
     tpr: float
     fpr: float
@@ -35,16 +65,31 @@ class ClassMetrics:
 
 @dataclass(frozen=True)
 class ClassificationMetrics:
+    """How well predicted classes agree with the true ones.
+
+    Attributes:
+        rows: How many rows were scored.
+        accuracy: The share that were given their true class.
+        error: The share that were not.
+        macro_f1: The mean of the classes' F1, in which a rare class counts as much as a common one.
+        kappa: Cohen's kappa: the accuracy beyond chance, where 0 is chance and 1 is perfect.
+        mae: The mean absolute error of the probabilities, over rows and classes.
+        rmse: Their root mean squared error.
+        weighted: The mean of the classes' rates, weighted by their rows.
+        classes: The rates of each class.
+        confusion: For each true class, how many of its rows were given each class, in the order of `classes`.
+    """
+
     rows: int
     accuracy: float
     error: float
     macro_f1: float
     kappa: float
-    mae: float  # of the probabilities, over rows and classes
+    mae: float
     rmse: float
     weighted: ClassMetrics
     classes: dict[str, ClassMetrics]
-    confusion: tuple[tuple[int, ...], ...]  # a row for each true class, in the order of `classes`
+    confusion: tuple[tuple[int, ...], ...]
 
 
 def regression_metrics(observed: Floats, predicted: Floats) -> RegressionMetrics:

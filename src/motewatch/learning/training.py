@@ -72,7 +72,7 @@ def timed_fit(learn: Samples, test: Samples, parameters: Parameters, seed: int, 
 
 def test_split(samples: Samples, share: float, seed: int) -> Split:
     learn, test = hold_out(samples.strata, share, generator(seed, TEST_SPLIT), samples.groups)
-    if not len(test) or not np.ptp(samples.groups[learn]):
+    if not len(test) or len(np.unique(samples.groups[learn])) < 3:
         raise MotewatchError(
             f"The table has only {samples.groups.max() + 1} distinct rows of inputs. Equal rows stay on one side of "
             "each split, so that is too few to tune on some and test on others."

@@ -26,13 +26,21 @@ _QUANTITY = "barriers"
 
 @dataclass(frozen=True)
 class Row:
-    """One method on one table."""
+    """One method on one table.
+
+    Attributes:
+        data: The table's name.
+        method: The method's name in the paper, or "Motewatch's default".
+        runs: How many times it was run.
+        published: The paper's scores for it; none unless the table is the paper's own.
+        reproduced: Our scores on held-out rows, as means over the runs.
+    """
 
     data: str
     method: str
     runs: int
     published: dict[str, float]
-    reproduced: dict[str, float]  # means over the runs
+    reproduced: dict[str, float]
 
 
 @dataclass(frozen=True)
