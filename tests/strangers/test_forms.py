@@ -91,7 +91,7 @@ FORMS = {
     "workbook.xlsx": workbook,
 }
 FIELD = {"region": "200x60"}
-QUICK = {"budget": 1, "folds": 2, "jobs": 1, "cache": False}
+QUICK = {"budget": 1, "jobs": 1, "cache": False}
 
 
 def alerts(model, path):
