@@ -92,7 +92,7 @@ def test_oblivious_trees_answer_the_same_in_numpy_in_numba_and_in_threads():
     samples = Samples(inputs[:500], np.digitize(inputs[:500, :2].sum(axis=1), [-1, 1]), 3)
     predictor = fit(samples, {"model": "catboost", "iterations": 20, "depth": 9}, 0)
     trees = predictor.learner.columns, predictor.learner.borders
-    compiled = oblivious_sums(inputs.T.copy(), *trees, predictor.learner.leaves.transpose(0, 2, 1).copy())
+    compiled = oblivious_sums(inputs.T.copy(), *trees, predictor.learner.leaves.transpose(2, 0, 1).copy())
     assert np.array_equal(compiled.T, sum_leaves(inputs.T, *trees, predictor.learner.leaves))
     assert np.array_equal(predictor.predict(inputs, threads=3), predictor.predict(inputs))
 

@@ -58,7 +58,7 @@ class Forest(Plain):
 
     @cached_property
     def _by_output(self) -> Floats:
-        return np.ascontiguousarray(self.leaves.transpose(0, 2, 1))
+        return np.pad(self.leaves, ((0, -len(self.leaves) % 4), (0, 0), (0, 0))).transpose(2, 0, 1).copy()
 
     def class_scores(self) -> Floats:
         """The leaves with one score a class; with two classes CatBoost keeps only the second's."""

@@ -1,12 +1,15 @@
-"""The loops that follow trees. They trust their indices, which `Trees` and `Forest` have checked."""
+"""The loops that follow trees. They trust their indices, which `Trees` and `Forest` have checked.
+
+Rows go down a tree a block at a time: their steps need no branch and do not wait for each other. Indices are
+unsigned, which spares Numba a test for negative ones.
+"""
 
 import numpy as np
 from numba import uint32, uint64
 
-from motewatch.core.arrays import Array, Flags, Floats, Ints
-from motewatch.core.compiled import compiled, inlined
+from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.core.compiled import compiled
 
-# Rows that go down a tree together. Their steps do not wait for each other, and need no branch.
 _TREE_ROWS, _OBLIVIOUS_ROWS = 32, 256
 
 
@@ -16,61 +19,56 @@ def add_trees(
     inputs: Floats,
     roots: Ints,
     first_outputs: Ints,
-    children: Array,
+    steps: Array,
     columns: Array,
     thresholds: Floats,
-    missing_right: Flags,
     values: Floats,
-    linear: Floats,
+    reached: Array,
 ) -> None:
-    nodes = np.empty(_TREE_ROWS, np.uint32)
+    """Add each tree's leaves to `sums`, by output and row. Note them in `reached`, by tree and row, if it has room.
+
+    A step is twice a node's number, plus 1 unless that node is a leaf. `steps` has each node's left and right one.
+    """
+    places, one = np.empty(_TREE_ROWS, np.uint64), uint64(1)
     for tree in range(len(roots)):
         for first in range(0, len(inputs), _TREE_ROWS):
-            count = min(_TREE_ROWS, len(inputs) - first)
-            nodes[:] = roots[tree]
-            moved = True
-            while moved:
-                moved = False
+            start, count = uint64(first), uint64(min(_TREE_ROWS, len(inputs) - first))
+            places[:], unfinished = roots[tree], one
+            while unfinished & one:
+                unfinished = uint64(0)
                 for row in range(count):
-                    node = nodes[row]
-                    value = inputs[uint64(first + row), columns[node]]
-                    right = (value > thresholds[node]) | ((value != value) & missing_right[node])
-                    nodes[row] = children[uint64(node + node) + uint64(right)]
-                    moved |= nodes[row] != node
-            if len(linear):
-                for row in range(count):
-                    leaf = _linear_leaf(inputs[first + row], linear[nodes[row]], values[nodes[row], 0])
-                    sums[first + row, first_outputs[tree]] += leaf
-                continue
+                    node = places[row]
+                    step = uint64(steps[node + node + uint64(inputs[start + row, columns[node]] > thresholds[node])])
+                    places[row] = step >> one
+                    unfinished |= step
             for output in range(values.shape[1]):
-                place = uint64(first_outputs[tree] + output)
+                total = uint64(first_outputs[tree] + output)
                 for row in range(count):
-                    sums[uint64(first + row), place] += values[nodes[row], output]
-
-
-@inlined
-def _linear_leaf(row: Floats, terms: Floats, otherwise: float) -> float:
-    total = terms[-1]
-    for column in range(len(row)):
-        if terms[column]:
-            total += terms[column] * row[column]
-    return otherwise if np.isnan(total) else total
+                    sums[total, start + row] += values[places[row], output]
+            if len(reached):
+                for row in range(count):
+                    reached[tree, start + row] = places[row]
 
 
 @compiled
 def oblivious_sums(by_column: Array, columns: Ints, borders: Array, leaves: Floats) -> Floats:
-    """`leaves` is by tree, output and leaf. The sums are by output and row."""
-    sums = np.zeros((leaves.shape[1], by_column.shape[1]))
-    reached = np.empty(_OBLIVIOUS_ROWS, np.uint32)
+    """By output and row. `leaves` is by output, tree and leaf, with trees of zeros to make a multiple of four."""
+    sums = np.zeros((len(leaves), by_column.shape[1]))
+    reached = np.empty((4, _OBLIVIOUS_ROWS), np.uint32)
     for first in range(0, by_column.shape[1], _OBLIVIOUS_ROWS):
         start, count = uint64(first), uint64(min(_OBLIVIOUS_ROWS, by_column.shape[1] - first))
-        for tree in range(len(columns)):
+        for four in range(0, len(columns), 4):
             reached[:] = 0
-            for level in range(columns.shape[1]):
-                column, border, bit = uint64(columns[tree, level]), borders[tree, level], uint32(1 << level)
+            for tree in range(four, min(four + 4, len(columns))):
+                member = uint64(tree - four)
+                for level in range(columns.shape[1]):
+                    column, border, bit = uint64(columns[tree, level]), borders[tree, level], uint32(1 << level)
+                    for row in range(count):
+                        reached[member, row] |= bit if by_column[column, start + row] > border else uint32(0)
+            for output in range(len(leaves)):
                 for row in range(count):
-                    reached[row] |= bit if by_column[column, start + row] > border else uint32(0)
-            for output in range(leaves.shape[1]):
-                for row in range(count):
-                    sums[output, start + row] += leaves[tree, output, reached[row]]
+                    total = sums[output, start + row]
+                    for member in range(4):
+                        total += leaves[output, uint64(four + member), reached[member, row]]
+                    sums[output, start + row] = total
     return sums

@@ -51,7 +51,8 @@ class Trees(Plain):
         )
         require(self.columns.shape == self.thresholds.shape == self.missing_right.shape == (nodes,))
         require(self.children.shape == (nodes, 2) and self.linear.shape in ((0, 0), (nodes, inputs + 1)))
-        require(within(self.children, nodes) and (self.children >= np.arange(nodes)[:, None]).all())
+        ahead = self.children - np.arange(nodes)[:, None]
+        require(within(self.children, nodes) and ((ahead > 0).all(axis=1) | (ahead == 0).all(axis=1)).all())
         require(within(self.roots, nodes) and within(self.columns, inputs) and width > 0)
         require(self.first_outputs.shape == (trees,) and within(self.first_outputs, outputs - width + 1))
 
@@ -95,16 +96,23 @@ class Trees(Plain):
             rows = np.ascontiguousarray(inputs.astype(np.float32) if self.single_precision else inputs, float)
         if self.zero_is_missing:
             rows = np.where(np.abs(rows) <= _ZERO, np.nan, rows)
-        sums = np.tile(self.bias, (len(rows), 1))
-        add_trees(sums, rows, self.roots, self.first_outputs, *self._nodes, self.values, self.linear)
-        return ACTIVATIONS[self.link](sums)
+        steps, columns, columns_with_gaps, thresholds = self._nodes
+        filled, gaps = rows, np.isnan(rows)
+        if gaps.any():  # each input is given twice: with its gaps below any threshold, and with them above
+            filled, columns = np.hstack([np.where(gaps, side, rows) for side in (-np.inf, np.inf)]), columns_with_gaps
+        sums = self.bias[:, None].repeat(len(rows), axis=1)
+        reached = np.empty((len(self.roots) if len(self.linear) else 0, len(rows)), np.int32)
+        add_trees(sums, filled, self.roots, self.first_outputs, steps, columns, thresholds, self.values, reached)
+        for output, leaves in zip(self.first_outputs, reached, strict=False):
+            slopes, intercepts = self.linear[leaves, :-1], self.linear[leaves, -1]
+            lines = np.where(slopes, slopes * rows, 0).sum(axis=1) + intercepts
+            sums[output] += np.nan_to_num(lines - self.values[leaves, 0])
+        return ACTIVATIONS[self.link](sums.T)
 
     @cached_property
-    def _nodes(self) -> tuple[Array, Array, Floats, Flags]:
-        """Unsigned indices spare the kernel a test for negative ones."""
-        return (
-            self.children.astype(np.uint32).ravel(),
-            self.columns.astype(np.uint32),
-            self.thresholds,
-            self.missing_right,
-        )
+    def _nodes(self) -> tuple[Array, Array, Array, Floats]:
+        """As the kernel takes them."""
+        is_split = self.children[:, 0] != np.arange(len(self.children))
+        steps = (2 * self.children.astype(np.uint32) + is_split[self.children]).ravel()
+        with_gaps = self.columns + np.where(self.missing_right, len(self.gains), 0)
+        return steps, self.columns.astype(np.uint32), with_gaps.astype(np.uint32), np.nan_to_num(self.thresholds)
