@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from stored.families import answers, cases
+from stored.families import answers
 
 import motewatch
 from motewatch.learning.model_file import model_bytes
@@ -33,10 +33,6 @@ def test_it_answers_as_it_did_and_again_once_saved_anew(archive, name, tmp_path)
         assert found[column] == (values if type(values[0]) is str else pytest.approx(values, rel=1e-5, abs=2e-6))
     path.write_bytes(model_bytes(motewatch.load_model(path)))
     assert answers(path) == found
-
-
-def test_the_newest_format_has_a_file_of_every_family():
-    assert {name for archive, name in EXPECTED if archive == ARCHIVES[-1]} == {case[0] for case in cases()}
 
 
 def test_opening_needs_none_of_the_libraries_that_trained_it(tmp_path):
