@@ -141,7 +141,7 @@ def test_swapped_longitude_and_latitude(fence):
     region, layout = fence
     with pytest.raises(MotewatchError, match="longitude and latitude seem to be swapped"):
         motewatch.audit({"lon": layout["Latitude"], "lat": layout["Longitude"]}, region, range=15)
-    with pytest.raises(MotewatchError, match="must be a GeoJSON file"):
+    with pytest.raises(MotewatchError, match="must be a GIS file"):
         motewatch.audit(layout, "100x50", range=15)
 
 

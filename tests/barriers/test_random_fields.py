@@ -18,7 +18,7 @@ from motewatch.coverage.random.deployments import Gaussian, Lines, Uniform
 from motewatch.coverage.random.draws import Draws
 from motewatch.coverage.random.scenario import Scenario
 from motewatch.coverage.random.sweep import sweep
-from motewatch.coverage.site.model import read_site
+from motewatch.coverage.site.reading import read_site
 from motewatch.coverage.site.sensing import Elfes, Shadowing
 
 FIELD = {"region": "100x50", "sensors": 100, "range": 15}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -13,27 +13,24 @@ import polars as pl
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import MotewatchError, check_count, check_number
 from motewatch.core.files import PathLike
-from motewatch.core.options import Jobs, Option, ProgressListener, Seed, command
+from motewatch.core.options import Jobs, ProgressListener, Seed, command
 from motewatch.core.outputs import check_output
 from motewatch.core.progress import silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import task_seed
-from motewatch.core.tables import TableLike, check_table_output, write_table
+from motewatch.core.tables import check_table_output, write_table
 from motewatch.core.workers import workers
 from motewatch.coverage import audit as auditing, schedule as scheduling
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.random.scenario import FailureChance, check_failure
 from motewatch.coverage.random.trials import Distribution, check_trials, run_trials
 from motewatch.coverage.schedule import Schedule
-from motewatch.coverage.site.geography import GEOJSON_SUFFIXES
-from motewatch.coverage.site.layout import Layout, check_layout_output, read_layout, write_layout
-from motewatch.coverage.site.model import RegionChoice, SiteOptions, read_site
+from motewatch.coverage.site.gis import is_gis_output
+from motewatch.coverage.site.layout import Layout, layout_of, read_layout
+from motewatch.coverage.site.options import LayoutChoice, LayoutOptions, RegionChoice, TerrainOptions
 from motewatch.coverage.site.regions import MAX_SENSORS
+from motewatch.coverage.site.survey import check_survey_output
 from motewatch.report.figures import check_figure_output, save_figure
-
-LayoutChoice = Annotated[
-    TableLike, Option("The sensors: a table of id, x and y (or longitude and latitude) and perhaps range; or GeoJSON.")
-]
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ def audit(
     seed: Seed = 0,
     jobs: Jobs = None,
     progress: ProgressListener = silent,
-    **site: Unpack[SiteOptions],
+    **site: Unpack[TerrainOptions],
 ) -> Audit:
     """Prove a layout's barriers and find its weakest crossing.
 
@@ -77,7 +74,7 @@ def audit(
     Args:
         range: How far a sensor sees, in metres, if the layout gives it no range of its own.
         trials: How many random sets of failures to count, when `failure` is above 0.
-        output: Files to write: pictures (.png, .svg or .pdf), or the sensors, barriers and crossing as .geojson.
+        output: Files to write: pictures (.png, .svg or .pdf), or maps for a GIS (.geojson, .gpkg, .kml or .kmz).
 
     Returns:
         The number of barriers, with its proof.
@@ -89,9 +86,9 @@ def audit(
     """
     outputs = [Path(path) for path in ([output] if isinstance(output, str | os.PathLike) else output)]
     for path in outputs:
-        (check_output if path.suffix.lower() in GEOJSON_SUFFIXES else check_figure_output)(path, layout, region)
+        (check_output if is_gis_output(path) else check_figure_output)(path, layout, region)
     failure = check_failure(failure)
-    surveyed = read_layout(layout, read_site(region, site), range)
+    surveyed = read_layout(layout, region, range, site)
     result = auditing.audit(surveyed)
     if failure:
         ground, radio = surveyed.region, surveyed.site.radio
@@ -101,8 +98,10 @@ def audit(
             counts = run_trials(experiment, task_seed(seed), numbers, executor, progress=progress)
         result = replace(result, failures=Distribution.of(counts))
     for path in outputs:
-        if path.suffix.lower() in GEOJSON_SUFFIXES:
-            auditing.write_audit_geojson(result, path)
+        if is_gis_output(path):
+            from motewatch.coverage.audit_map import write_audit_map
+
+            write_audit_map(result, path)
         else:
             from motewatch.report.coverage import draw_audit
 
@@ -120,7 +119,7 @@ def repair(
     output: PathLike | None = None,
     margin: float | None = None,
     picture: PathLike | None = None,
-    **site: Unpack[SiteOptions],
+    **site: Unpack[LayoutOptions],
 ) -> Repair:
     """Add the fewest sensors that give a layout enough barriers.
 
@@ -148,13 +147,15 @@ def repair(
 
     check_count("barriers", barriers, 1, MAX_SENSORS)
     if output is not None:
-        check_layout_output(output, layout, region)
+        check_survey_output(output, layout, region)
     if picture is not None:
         check_figure_output(picture)
-    old = read_layout(layout, read_site(region, site), range)
+    old = read_layout(layout, region, range, site)
     radio, model = old.site.radio, old.site.sensing
     if range is None and not len(old):
-        raise MotewatchError(f"{old.table.source} has no sensors, so give the new ones' range as `range`.", "range")
+        raise MotewatchError(
+            f"{old.survey.table.source} has no sensors, so give the new ones' range as `range`.", "range"
+        )
     nominal = float(np.median(old.nominal) if range is None else range)
     radius = float(model.radius(np.array([nominal]))[0])
     shortest = min(radius, radio)
@@ -166,14 +167,15 @@ def repair(
     standing = len(best_chains(old.region, old.discs, radio))
     points = positions_to_add(old.region, old.discs, standing, barriers, Spacing(radius, radio, margin), reread)
     given = _tidy(old, points, margin)
-    new = read_layout(old.extended(given, nominal), old.site, nominal)
+    survey, ids = old.extended(given, nominal)
+    new = layout_of(survey, old.site, nominal, site)
     reached = len(best_chains(new.region, new.discs, radio))
     if reached < barriers:
         raise MotewatchError(
             f"Rounding left {reached} barriers, not {barriers}. Use a `margin` above {margin:g}.", "margin"
         )
     if output is not None:
-        write_layout(new, output)
+        survey.write(output)
     if picture is not None:
         from motewatch.report.coverage import draw_audit
 
@@ -185,9 +187,9 @@ def repair(
         barriers=reached,
         fewest=not len(points) or (old.region.convex and all_within),
         range=nominal,
-        sensors=tuple(map(NewSensor, new.ids[len(old) :], auditing.as_path(given))),
+        sensors=tuple(map(NewSensor, ids, auditing.as_path(given))),
         output=None if output is None else Path(output),
-        table=new.table.frame,
+        table=survey.frame(),
     )
 
 
@@ -200,7 +202,7 @@ def schedule(
     range: float | None = None,
     output: PathLike | None = None,
     picture: PathLike | None = None,
-    **site: Unpack[SiteOptions],
+    **site: Unpack[TerrainOptions],
 ) -> Schedule:
     """Work out who sleeps when, so that batteries last longest.
 
@@ -225,7 +227,7 @@ def schedule(
         check_table_output(output, layout)
     if picture is not None:
         check_figure_output(picture)
-    result = scheduling.schedule(read_layout(layout, read_site(region, site), range), barriers)
+    result = scheduling.schedule(read_layout(layout, region, range, site), barriers)
     if output is not None:
         rows = [
             (number, shift.start, shift.end, name)

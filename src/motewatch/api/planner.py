@@ -1,10 +1,12 @@
 """What an interactive planner needs besides the commands' own calls."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 import polars as pl
 
+from motewatch.core.errors import MotewatchError
 from motewatch.core.options import Seed, command
 from motewatch.core.seeds import task_seed
 from motewatch.core.tables import TableLike
@@ -13,7 +15,8 @@ from motewatch.coverage.random.deployments import DeploymentChoice
 from motewatch.coverage.random.draws import Draws
 from motewatch.coverage.random.scenario import Scenario
 from motewatch.coverage.site.layout import read_layout
-from motewatch.coverage.site.model import RegionChoice, RegionLike, read_site
+from motewatch.coverage.site.options import RegionChoice, RegionLike, RegionOptions
+from motewatch.coverage.site.reading import read_site
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,12 @@ def ground(region: RegionLike) -> Ground:
 
 @command
 def scatter(
-    region: RegionChoice, *, sensors: int, deployment: DeploymentChoice = "uniform", seed: Seed = 0
+    region: RegionChoice,
+    *,
+    sensors: int,
+    deployment: DeploymentChoice = "uniform",
+    seed: Seed = 0,
+    **ground: Unpack[RegionOptions],
 ) -> pl.DataFrame:
     """Make one random layout.
 
@@ -58,15 +66,21 @@ def scatter(
         >>> motewatch.scatter("100x50", sensors=20).columns
         ['id', 'x', 'y']
     """
-    site = read_site(region, {})
+    site = read_site(region, ground)
     scenario = Scenario.parse(site, sensors, 1, deployment)
     x, y = scenario.deployment.place(site, Draws(task_seed(seed), np.arange(1), scenario.sensors))
-    points = site.coordinates.from_metres(np.column_stack([x[0], y[0]])).round(2 if site.coordinates.local else 7)
+    points = site.coordinates.from_metres(np.column_stack([x[0], y[0]])).round(site.coordinates.decimals(0.01))
     return pl.DataFrame({"id": np.arange(len(points)) + 1} | dict(zip(site.coordinates.axes, points.T, strict=True)))
 
 
 def open_layout(layout: TableLike, region: RegionLike, *, range: float | None = None) -> pl.DataFrame:
-    """A layout, checked, with plain column names and a range for every sensor."""
-    read = read_layout(layout, read_site(region, {}), range)
-    points = dict(zip(read.coordinates.axes, read.table.matrix(read.axes).T, strict=True))
-    return pl.DataFrame({"id": read.ids} | points | {"range": read.nominal})
+    """The working sensors of a layout, with plain column names, in the region's coordinates and each with its range."""
+    read = read_layout(layout, region, range, {})
+    if not read.plain or len(read.gateways) or not np.isnan(read.detection).all():
+        cause = "has sectors, beams, gateways or chances of detection, which the planner cannot draw. Use `audit`."
+        raise MotewatchError(f"{read.survey.table.source} {cause}", "layout")
+    coordinates = read.site.coordinates
+    points = (
+        read.survey.points[read.rows] if read.coordinates is coordinates else coordinates.from_metres(read.discs[:, :2])
+    )
+    return pl.DataFrame({"id": read.ids} | dict(zip(coordinates.axes, points.T, strict=True)) | {"range": read.nominal})

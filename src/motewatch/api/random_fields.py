@@ -16,7 +16,8 @@ from motewatch.coverage.random.deployments import DeploymentChoice
 from motewatch.coverage.random.scenario import FailureChance, Scenario
 from motewatch.coverage.random.simulation import Simulation
 from motewatch.coverage.random.trials import check_trials
-from motewatch.coverage.site.model import RegionChoice, SensingChoice, SiteOptions, read_site
+from motewatch.coverage.site.options import RegionChoice, SensingChoice, SiteOptions
+from motewatch.coverage.site.reading import read_site
 from motewatch.coverage.site.regions import MAX_SENSORS
 from motewatch.coverage.site.sensing import RangeLike
 

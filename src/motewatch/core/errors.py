@@ -8,7 +8,14 @@ from typing import TypeVar
 
 Entry = TypeVar("Entry")
 
-_EXTRA_MODULES = {"cluster": "distributed", "mqtt": "paho", "onnx": "onnxruntime", "optuna": "optuna", "web": "fastapi"}
+_EXTRA_MODULES = {
+    "cluster": "distributed",
+    "mqtt": "paho",
+    "onnx": "onnxruntime",
+    "optuna": "optuna",
+    "terrain": "rasterio",
+    "web": "fastapi",
+}
 
 
 class MotewatchError(ValueError):

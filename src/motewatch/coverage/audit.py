@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
-from motewatch.core.files import PathLike
+from motewatch.core.errors import MotewatchError
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.coverage.discs.counting import ALL, count_barriers
 from motewatch.coverage.discs.proof import best_chains, weakest_crossing
 from motewatch.coverage.random.draws import Draws
 from motewatch.coverage.random.scenario import with_failures
 from motewatch.coverage.random.trials import Distribution
-from motewatch.coverage.site.geography import Feature, write_features
-from motewatch.coverage.site.layout import Layout
+from motewatch.coverage.site.layout import Layout, Reading
 from motewatch.coverage.site.walls import Sensors, Walls
 
 Path = tuple[tuple[float, float], ...]
@@ -43,10 +42,12 @@ class Audit:
     sensing_barriers: int  # the size of `breach.sensors`, which radio does not affect
     paths: tuple[tuple[str, ...], ...]
     breach: Breach
-    weak_barriers: int  # the fewest sensors that see a straight crossing
+    weak_barriers: int | None  # the fewest sensors that see a straight crossing, if there is one
     weak_path: Path
     region: str
     sensors: int
+    crossing: str
+    reading: Reading
     drawing: Drawing = field(repr=False, compare=False, metadata=PYTHON_ONLY)
     failures: Distribution | None = None
 
@@ -72,15 +73,15 @@ class FailingLayout:
 
 def audit(layout: Layout) -> Audit:
     region, discs = layout.region, layout.discs
+    if not (layout.plain and layout.site.plain):
+        raise MotewatchError("Sectors, beams, obstacles and terrain cannot be audited yet.")
     chains = best_chains(region, discs, layout.site.radio)
     crossing, cut = weakest_crossing(region, discs, len(chains))
     weak_barriers, transect = region.weakest_transect(*discs.T)
-    # In a convex region the flow is its own upper bound, even where radio holds it below the crossing's.
-    upper_bound = len(chains) if region.convex else len(cut)
     return Audit(
         barriers=len(chains),
-        upper_bound=upper_bound,
-        exact=len(chains) == upper_bound,
+        upper_bound=len(cut),
+        exact=len(chains) == len(cut),
         sensing_barriers=len(cut),
         paths=tuple(map(layout.names, chains)),
         breach=Breach(layout.names(cut), as_path(layout.coordinates.from_metres(crossing))),
@@ -88,37 +89,11 @@ def audit(layout: Layout) -> Audit:
         weak_path=as_path(layout.coordinates.from_metres(transect)),
         region=region.name,
         sensors=len(layout),
+        crossing=region.crossing,
+        reading=layout.reading,
         drawing=Drawing(layout, chains, cut, crossing),
     )
 
 
 def as_path(points: Floats) -> Path:
     return tuple((x, y) for x, y in points.tolist())
-
-
-def write_audit_geojson(result: Audit, path: PathLike) -> None:
-    """Every sensor, each barrier and the crossing, in the layout's coordinates."""
-    layout, chains = result.drawing.layout, result.drawing.chains
-    points = layout.table.matrix(layout.axes)
-    barrier_of = {int(sensor): number for number, chain in enumerate(chains, 1) for sensor in chain}
-    cut = set(result.drawing.cut.tolist())
-    features = [
-        Feature(
-            "Point",
-            points[[sensor]],
-            {
-                "kind": "sensor",
-                "id": name,
-                "range": metres,
-                "barrier": barrier_of.get(sensor),
-                "in_breach": sensor in cut,
-            },
-        )
-        for sensor, (name, metres) in enumerate(zip(layout.ids, layout.nominal.tolist(), strict=True))
-    ]
-    for number, chain in enumerate(chains, 1):
-        closed = layout.region.closed or len(chain) == 1  # a line needs two points
-        line = points[np.append(chain, chain[0]) if closed else chain]
-        features.append(Feature("LineString", line, {"kind": "barrier", "barrier": number}))
-    features.append(Feature("LineString", np.array(result.breach.path), {"kind": "breach", "seen_by": len(cut)}))
-    write_features(path, features)

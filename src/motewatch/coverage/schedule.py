@@ -36,7 +36,8 @@ def schedule(layout: Layout, barriers: int) -> Schedule:
     available = len(paths)
     if available < barriers:
         raise MotewatchError(
-            f"{layout.table.source} has {available} barriers, so it cannot keep {barriers} up. Run `repair` first."
+            f"{layout.survey.table.source} has {available} barriers, so it cannot keep {barriers} up. Run `repair` "
+            f"first."
         )
     shifts = []
     # Time runs in ticks of 1 / barriers of a life, and chains change only on multiples of this step.

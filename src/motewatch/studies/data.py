@@ -16,7 +16,7 @@ from motewatch.core.tables import Table, TableLike, read_table
 from motewatch.coverage.published import COLUMNS, formula_grid, published_settings
 from motewatch.coverage.random.scenario import Scenario
 from motewatch.coverage.random.sweep import sweep
-from motewatch.coverage.site.model import read_site
+from motewatch.coverage.site.reading import read_site
 from motewatch.detection.dataset import LabelledReports, find_honest
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
 from motewatch.detection.leach.columns import HEAD_NAMES, SPELLINGS

@@ -9,12 +9,13 @@ from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field, 
 import motewatch
 from motewatch.api import planner
 from motewatch.core.options import explanations
+from motewatch.coverage.site.regions import parse_region
 from motewatch.web import limits
 
 
 def _not_a_path(region: str) -> str:
-    if region.strip().lower().endswith("json") or {"/", "\\"} & set(region):
-        raise ValueError("the server reads no files; send the GeoJSON itself")
+    if parse_region(region) is None:
+        raise ValueError("give LxW, disc:R or ring:R1,R2, or the GeoJSON itself; the server reads no files")
     return region
 
 

@@ -5,7 +5,7 @@ from motewatch.core.tables._json import flat_records
 from motewatch.core.tables._names import column_key
 from motewatch.core.tables._read import MAX_ROWS, TableLike, read_table
 from motewatch.core.tables._table import Table
-from motewatch.core.tables._write import check_table_output, table_bytes, write_table
+from motewatch.core.tables._write import check_table_output, table_bytes, typed_cells, write_table
 
 __all__ = [
     "MAX_ROWS",
@@ -18,5 +18,6 @@ __all__ = [
     "read_table",
     "sniff_separator",
     "table_bytes",
+    "typed_cells",
     "write_table",
 ]

@@ -46,7 +46,7 @@ def _guarded(cells: pl.Series) -> pl.Series:
     return cells.alias(name)
 
 
-def _typed(cells: pl.Series) -> pl.Series:
+def typed_cells(cells: pl.Series) -> pl.Series:
     """Text columns of numbers become numbers, unless that would lose digits, as in the id 007."""
     if (
         cells.dtype != pl.String
@@ -72,7 +72,7 @@ def _write_workbook(frame: pl.DataFrame, stream: IO[bytes]) -> None:
         raise MotewatchError(f"A workbook holds {_WORKBOOK_ROWS:,} rows, not {frame.height:,}. Write .csv or .parquet.")
     with Workbook(stream, {"in_memory": True, "nan_inf_to_errors": True}) as book:
         sheet = book.add_worksheet()
-        for row, cells in enumerate([frame.columns, *_mapped(frame, _typed).iter_rows()]):
+        for row, cells in enumerate([frame.columns, *_mapped(frame, typed_cells).iter_rows()]):
             for column, cell in enumerate(cells):
                 if isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < _WORKBOOK_WHOLE):
                     sheet.write(row, column, cell)
@@ -86,7 +86,7 @@ def _write_workbook(frame: pl.DataFrame, stream: IO[bytes]) -> None:
 _WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], None]] = {
     ".csv": lambda frame, stream: _mapped(frame, _guarded).write_csv(stream),
     ".tsv": lambda frame, stream: _mapped(frame, _guarded).write_csv(stream, separator="\t"),
-    ".parquet": lambda frame, stream: _mapped(frame, _typed).write_parquet(stream),
-    ".jsonl": lambda frame, stream: _mapped(frame, _typed).write_ndjson(stream),
+    ".parquet": lambda frame, stream: _mapped(frame, typed_cells).write_parquet(stream),
+    ".jsonl": lambda frame, stream: _mapped(frame, typed_cells).write_ndjson(stream),
     ".xlsx": _write_workbook,
 }

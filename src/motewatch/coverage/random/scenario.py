@@ -1,5 +1,6 @@
 """Everything that decides how many barriers a random field has."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from motewatch.core.specs import parse_spec
 from motewatch.coverage.discs.counting import ALL, count_barriers
 from motewatch.coverage.random.deployments import DEPLOYMENTS, Deployment
 from motewatch.coverage.random.draws import FAILURE, RANGE, Draws
-from motewatch.coverage.site.model import Site
+from motewatch.coverage.site.model import OBSTACLES, Site
 from motewatch.coverage.site.regions import MAX_SENSORS, Region, as_role
 from motewatch.coverage.site.sensing import RangeLike, parse_ranges
 from motewatch.coverage.site.walls import DEAD
@@ -32,6 +33,7 @@ class Scenario:
     def parse(
         cls, site: Site, sensors: int, range: RangeLike, deployment: str | Deployment = "uniform", failure: float = 0.0
     ) -> "Scenario":
+        site.refuse("a random deployment", *OBSTACLES, "mount", "keep-out", *["gateway"] * (site.radio < math.inf))
         return cls(
             site,
             check_count("sensors", sensors, 1, MAX_SENSORS),

@@ -1,18 +1,30 @@
 """A site: all that a count of barriers depends on, but for the sensors."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import NamedTuple
 
-from motewatch.core.errors import MotewatchError, about
-from motewatch.core.files import PathLike
-from motewatch.core.options import Option
-from motewatch.core.specs import parse_spec
-from motewatch.coverage.site.geography import GEOJSON_SUFFIXES, Coordinates
-from motewatch.coverage.site.regions import Rectangle, Region, check_length, parse_region
-from motewatch.coverage.site.sensing import SENSING, Binary, Sensing
-from motewatch.coverage.site.walls import TOLERANCE
+import numpy as np
+
+from motewatch.core.arrays import Floats
+from motewatch.core.errors import MotewatchError
+from motewatch.coverage.site.coordinates import Coordinates
+from motewatch.coverage.site.regions import Geometry, Region
+from motewatch.coverage.site.sensing import Binary, Sensing
+
+OBSTACLES = ("building", "screen", "impassable")
+ROLES = ("boundary", "asset", *OBSTACLES, "mount", "keep-out", "gateway")
+
+
+class Landmark(NamedTuple):
+    """A feature of a site's file."""
+
+    number: int
+    label: str  # for messages
+    shape: Geometry  # in the site's metres
+    properties: Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -21,45 +33,54 @@ class Site:
     coordinates: Coordinates = field(default_factory=Coordinates)  # those in which the user gave it
     sensing: Sensing = field(default_factory=Binary)
     radio: float = math.inf  # the longest link that the radio allows
+    landmarks: Mapping[str, tuple[Landmark, ...]] = field(default_factory=dict)  # by role
+    source: Path | None = None
+    terrain: Path | None = None
+    intruder_height: float = 1.0
+    notes: tuple[str, ...] = ()  # what was assumed in reading it
 
+    def shapes(self, role: str) -> tuple[Geometry, ...]:
+        return tuple(landmark.shape for landmark in self.landmarks.get(role, ()))
 
-RegionLike = Site | PathLike | tuple[float, float] | dict[str, Any]
-RegionChoice = Annotated[
-    RegionLike,
-    Option("The ground to guard: a rectangle such as 100x50, disc:R or ring:R1,R2, in metres, or a GeoJSON file."),
-]
-SensingChoice = Annotated[
-    str | Sensing,
-    Option(
-        "How detection falls with distance: binary, shadowing or elfes. Settings follow, as in shadowing:sigma=6.",
-        "binary",
-    ),
-]
+    @property
+    def buildings(self) -> tuple[Geometry, ...]:
+        return self.shapes("building")
 
+    @property
+    def screens(self) -> tuple[Geometry, ...]:
+        return self.shapes("screen")
 
-class SiteOptions(TypedDict, total=False):
-    sensing: SensingChoice
-    radio_range: Annotated[
-        float | None, Option("How far a radio reaches, in metres. Neighbours in a barrier must be this near.", None)
-    ]
+    @property
+    def impassable(self) -> tuple[Geometry, ...]:
+        return self.shapes("impassable")
 
+    @property
+    def gateways(self) -> Floats:
+        parts = (part for shape in self.shapes("gateway") for part in getattr(shape, "geoms", [shape]))
+        return np.array([part.representative_point().coords[0] for part in parts]).reshape(-1, 2)
 
-def read_site(region: RegionLike, options: SiteOptions) -> Site:
-    """Options that are left out keep their defaults."""
-    with about("region"):
-        site = _ground(region)
-    if (radio := options.get("radio_range")) is not None:
-        site = replace(site, radio=check_length("radio_range", radio) * (1 + TOLERANCE))
-    return replace(site, sensing=parse_spec("sensing", options.get("sensing", site.sensing), SENSING))
+    @property
+    def plain(self) -> bool:
+        """Whether nothing blocks sight or passage."""
+        return self.terrain is None and not any(map(self.landmarks.get, OBSTACLES))
 
+    def refuse(self, work: str, *roles: str) -> None:
+        """For work that cannot take features of these roles into account."""
+        for role in roles:
+            for landmark in self.landmarks.get(role, ()):
+                raise MotewatchError(
+                    f"{self.region}, {landmark.label} has the role {role}, which {work} cannot take into account. "
+                    f"To go on without it, give `role` as ignore:feature={landmark.number}, or pick features with "
+                    f"`where`.",
+                    "region",
+                )
 
-def _ground(region: RegionLike) -> Site:
-    if isinstance(region, Site):
-        return region
-    if shape := Rectangle(*region) if isinstance(region, tuple) else parse_region(str(region)):
-        return Site(shape)
-    if isinstance(region, dict) or Path(str(region)).suffix.lower() in GEOJSON_SUFFIXES:
-        from motewatch.coverage.site.regions._geojson import read_region
-
-        return Site(*read_region(region if isinstance(region, dict) else Path(str(region))))
-    raise MotewatchError(f"`region` must be LxW, disc:R, ring:R1,R2 or a .geojson file; got {str(region)!r}.")
+    def sensing_notes(self, nominal: Floats) -> tuple[str, ...]:
+        """The radii that the sensing model made of some ranges."""
+        if isinstance(self.sensing, Binary) or not len(ranges := np.unique(nominal[nominal > 0])):
+            return ()
+        shown = ranges if len(ranges) <= 4 else ranges[[0, -1]]
+        pairs = ", ".join(
+            f"{old:g} m as {new:.4g} m" for old, new in zip(shown, self.sensing.radius(shown), strict=True)
+        )
+        return (f"The sensing model counts a range of {pairs}{' and others between' * (len(ranges) > 4)}.",)

@@ -10,6 +10,7 @@ from motewatch.core.compiled import compiled, inlined
 
 # Ranges grow by this share, so that discs which touch still overlap after rounding.
 TOLERANCE = 1e-9
+_RUN = 24
 
 # What a sensor is to the kernels, as bits.
 START = 1  # sees the side where chains begin
@@ -40,12 +41,28 @@ class Seam(NamedTuple):
 
 
 class Walls(NamedTuple):
-    """A polygon, as counter-clockwise rows (x1, y1, x2, y2); or, with no rows, circles about the origin."""
+    """A polygon, as rows (x1, y1, x2, y2) with the ground on their left; or, with no rows, circles about the origin."""
 
     edges: Floats
+    boxes: Floats  # west, south, east and north of each run of edges, by which far ones are passed over
     inner: float = 0.0
     outer: float = 0.0
     seam: Seam = Seam()
+
+
+def walls_of(edges: Floats, seam: Seam = Seam()) -> Walls:  # noqa: B008
+    runs, pad = np.arange(0, len(edges), _RUN), TOLERANCE * np.abs(edges).max(initial=0)
+    low = np.minimum.reduceat(np.minimum(edges[:, :2], edges[:, 2:]), runs) - pad
+    high = np.maximum.reduceat(np.maximum(edges[:, :2], edges[:, 2:]), runs) + pad
+    return Walls(edges, np.hstack([low, high]), seam=seam)
+
+
+@inlined
+def _edges_near(walls: Walls, run: int, west: float, south: float, east: float, north: float) -> range:
+    """The edges of a run, or none if the run misses a box."""
+    boxes = walls.boxes
+    misses = boxes[run, 0] > east or boxes[run, 1] > north or boxes[run, 2] < west or boxes[run, 3] < south
+    return range(run * _RUN, 0 if misses else min(len(walls.edges), (run + 1) * _RUN))
 
 
 def edges_of(points: Floats) -> Floats:
@@ -78,10 +95,11 @@ def inside(walls: Walls, x: float, y: float) -> bool:
     if not len(edges):
         return walls.inner**2 <= x * x + y * y <= walls.outer**2
     odd = False
-    for edge in range(len(edges)):
-        ay, by = edges[edge, 1], edges[edge, 3]
-        if (ay > y) != (by > y):
-            odd ^= x < edges[edge, 0] + (y - ay) / (by - ay) * (edges[edge, 2] - edges[edge, 0])
+    for run in range(len(walls.boxes)):
+        for edge in _edges_near(walls, run, x, y, math.inf, y):
+            ay, by = edges[edge, 1], edges[edge, 3]
+            if (ay > y) != (by > y):
+                odd ^= x < edges[edge, 0] + (y - ay) / (by - ay) * (edges[edge, 2] - edges[edge, 0])
     return odd
 
 
@@ -128,14 +146,15 @@ def shared_point(walls: Walls, x1: float, y1: float, r1: float, x2: float, y2: f
         return x, y
     # The overlap is convex and partly outside, so it reaches the region only if it meets a wall.
     edges = walls.edges
-    for edge in range(len(edges)):
-        low1, high1 = _chord(edges, edge, x1, y1, r1)
-        if low1 <= 1 and high1 >= 0:
-            low2, high2 = _chord(edges, edge, x2, y2, r2)
-            low, high = max(0.0, low1, low2), min(1.0, high1, high2)
-            if low <= high:
-                share, ax, ay = (low + high) / 2, edges[edge, 0], edges[edge, 1]
-                return ax + share * (edges[edge, 2] - ax), ay + share * (edges[edge, 3] - ay)
+    for run in range(len(walls.boxes)):
+        for edge in _edges_near(walls, run, x1 - r1, y1 - r1, x1 + r1, y1 + r1):
+            low1, high1 = _chord(edges, edge, x1, y1, r1)
+            if low1 <= 1 and high1 >= 0:
+                low2, high2 = _chord(edges, edge, x2, y2, r2)
+                low, high = max(0.0, low1, low2), min(1.0, high1, high2)
+                if low <= high:
+                    share, ax, ay = (low + high) / 2, edges[edge, 0], edges[edge, 1]
+                    return ax + share * (edges[edge, 2] - ax), ay + share * (edges[edge, 3] - ay)
     for radius in (walls.inner, walls.outer):
         if radius > 0:
             middle1, half1 = _arc(radius, x1, y1, r1)
@@ -156,15 +175,16 @@ def in_sight(walls: Walls, x1: float, y1: float, x2: float, y2: float) -> bool:
         squared = dx * dx + dy * dy
         share = min(1.0, max(0.0, -(x1 * dx + y1 * dy) / squared)) if squared > 0 else 0.0
         return (x1 + share * dx) ** 2 + (y1 + share * dy) ** 2 >= walls.inner**2 * (1 - TOLERANCE)
-    for edge in range(len(edges)):
-        ax, ay = edges[edge, 0] - x1, edges[edge, 1] - y1
-        ex, ey = edges[edge, 2] - edges[edge, 0], edges[edge, 3] - edges[edge, 1]
-        turn = dx * ey - dy * ex
-        # The region lies to the left of each edge, so only a crossing from left to right leaves it.
-        if turn > 0 and -TOLERANCE * turn <= ax * dy - ay * dx <= turn * (1 + TOLERANCE):
-            reached = ax * ey - ay * ex
-            if -TOLERANCE * turn <= reached < turn * (1 - TOLERANCE):
-                return False
+    for run in range(len(walls.boxes)):
+        for edge in _edges_near(walls, run, min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)):
+            ax, ay = edges[edge, 0] - x1, edges[edge, 1] - y1
+            ex, ey = edges[edge, 2] - edges[edge, 0], edges[edge, 3] - edges[edge, 1]
+            turn = dx * ey - dy * ex
+            # The region lies to the left of each edge, so only a crossing from left to right leaves it.
+            if turn > 0 and -TOLERANCE * turn <= ax * dy - ay * dx <= turn * (1 + TOLERANCE):
+                reached = ax * ey - ay * ex
+                if -TOLERANCE * turn <= reached < turn * (1 - TOLERANCE):
+                    return False
     return True
 
 
@@ -183,39 +203,43 @@ def seam_crossings(seam: Seam, x1: float, y1: float, x2: float, y2: float) -> in
 
 
 @compiled
-def sees_separate_parts(edges: Floats, xs: Floats, ys: Floats, rs: Floats) -> Flags:
+def sees_separate_parts(walls: Walls, xs: Floats, ys: Floats, rs: Floats) -> Flags:
     """Which discs meet a polygon in more than one piece, as across the gap of a hairpin bend."""
-    result = np.zeros(len(xs), np.bool_)
+    edges, result = walls.edges, np.zeros(len(xs), np.bool_)
+    following = np.arange(1, len(edges) + 1)
+    ring_start = 0
+    for edge in range(len(edges)):
+        if edges[edge, 2] == edges[ring_start, 0] and edges[edge, 3] == edges[ring_start, 1]:
+            following[edge], ring_start = ring_start, edge + 1
     entries, exits = np.empty((len(edges), 2)), np.empty((len(edges), 2))
     for sensor in range(len(xs)):
         x, y, r = xs[sensor], ys[sensor], rs[sensor]
-        entered = left = 0
-        for edge in range(len(edges)):
-            low, high = _chord(edges, edge, x, y, r)
-            if low < 1 and high >= 0:
-                ax, ay = edges[edge, 0] - x, edges[edge, 1] - y
-                dx, dy = edges[edge, 2] - edges[edge, 0], edges[edge, 3] - edges[edge, 1]
-                if low >= 0:
-                    entries[entered, 0], entries[entered, 1] = ax + low * dx, ay + low * dy
-                    entered += 1
-                if high < 1:
-                    exits[left, 0], exits[left, 1] = ax + high * dx, ay + high * dy
-                    left += 1
-        if entered != left:  # a corner lies on the circle; assume the worst
-            result[sensor] = True
-        elif entered > 1:
-            begins_within = (edges[0, 0] - x) ** 2 + (edges[0, 1] - y) ** 2 < r * r
-            result[sensor] = not _one_outline(entries, exits, entered, int(begins_within))
+        stretches = 0  # of wall within the disc
+        for run in range(len(walls.boxes)):
+            for edge in _edges_near(walls, run, x - r, y - r, x + r, y + r):
+                low, high = _chord(edges, edge, x, y, r)
+                # A corner on the circle could hide a stretch; assume the worst.
+                result[sensor] |= min(abs(low), abs(high)) < 1e-12
+                if not 0 <= low < 1:
+                    continue
+                last = edge
+                while high >= 1 and following[last] != edge:
+                    last = following[last]
+                    high = _chord(edges, last, x, y, r)[1]
+                for axis, centre in enumerate((x, y)):
+                    entries[stretches, axis] = edges[edge, axis] * (1 - low) + edges[edge, axis + 2] * low - centre
+                    exits[stretches, axis] = edges[last, axis] * (1 - high) + edges[last, axis + 2] * high - centre
+                stretches += 1
+        result[sensor] |= stretches > 1 and not _one_outline(entries, exits, stretches)
     return result
 
 
 @inlined
-def _one_outline(entries: Floats, exits: Floats, stretches: int, exit_shift: int) -> bool:
+def _one_outline(entries: Floats, exits: Floats, stretches: int) -> bool:
     """Follow the wall through the disc, then the circle to the next entry, and so on: is every stretch visited?"""
     stretch = 0
     for visited in range(1, stretches + 1):
-        leaves = (stretch + exit_shift) % stretches
-        x, y = exits[leaves, 0], exits[leaves, 1]
+        x, y = exits[stretch, 0], exits[stretch, 1]
         least = math.inf
         for other in range(stretches):
             # Grows with the counter-clockwise angle from the exit to this entry, and needs no trigonometry.

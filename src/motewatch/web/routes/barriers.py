@@ -15,7 +15,7 @@ from motewatch.core.tables import read_table
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.random.planning import Plan
 from motewatch.coverage.random.simulation import Simulation
-from motewatch.coverage.site.model import read_site
+from motewatch.coverage.site.reading import read_site
 from motewatch.web import limits, requests
 from motewatch.web.responses import response_model
 from motewatch.web.state import shared

@@ -26,6 +26,7 @@ def check_length(name: str, metres: float) -> float:
 
 class Region(ABC):
     name: str
+    crossing: str  # from where to where the intruder goes, in words
     walls: Walls
     bounds: tuple[float, float, float, float]  # west, south, east, north
     convex: bool = True  # then the count is exact
@@ -60,9 +61,30 @@ class Region(ABC):
         return float(np.hypot(east - west, north - south))
 
     @property
+    def slack(self) -> float:
+        """How far the true walls may lie from the outline."""
+        return self.diameter * 1e-9
+
+    @property
     def fingerprint(self) -> str:
         """The same for regions of one shape, whatever their names, and different for all others."""
         return hashlib.sha256(b"".join(part.wkb for part in self.outline())).hexdigest()
+
+    def sides(self) -> tuple[Geometry, Geometry]:
+        """Of an open region: the two stretches of its outline between entry and exit, where chains start and end."""
+        import shapely
+
+        polygon, entry, exit = self.outline()
+        corners = shapely.get_coordinates(polygon.exterior)
+        edges = shapely.linestrings(np.stack([corners[:-1], corners[1:]], axis=1))
+        gates = shapely.multilinestrings([entry, exit])
+        shapely.prepare(gates)
+        others = edges[~shapely.dwithin(gates, shapely.centroid(edges), 1e-9 * self.diameter)]
+        start = shapely.Point(self.lane(0.5)[0])
+        first, last = sorted(
+            shapely.get_parts(shapely.line_merge(shapely.multilinestrings(others))), key=start.distance
+        )
+        return first, last
 
     def views(self) -> Sequence["Region"]:
         """The region as the kernel may see it. Where there are several, each gives its own bounds."""
@@ -104,13 +126,32 @@ class Region(ABC):
             role |= as_role((near_x - x) ** 2 + (near_y - y) ** 2 <= r * r, bit)
         return role if all_within else role | as_role(~self.contains(x, y), DOUBTFUL)
 
-    def weakest_transect(self, x: Floats, y: Floats, r: Floats) -> tuple[int, Floats]:
-        """The straight crossing that the fewest sensors see, among closely spaced ones, and how many do."""
+    def straight_crossings(self, count: int) -> Floats:
+        """At most about this many, evenly spaced, each as two points. Those that would leave the region are dropped."""
         import shapely
 
-        length = shapely.LineString(self.lane(0.5)).length
-        count = int(np.clip(50 * length / r.mean(), 1000, _MOST_TRANSECTS)) if len(r) else 3
-        transects = self.transects(np.linspace(0, 1, count))
+        polygon, entry, exit = self.outline()
+        shortest = shapely.get_coordinates(shapely.shortest_line(entry, exit))
+        lines = np.vstack([self.transects(np.linspace(0, 1, count)), shortest[None]])
+        if self.convex:
+            return lines
+        ground = polygon.buffer(self.slack, join_style="mitre")
+        shapely.prepare(ground)
+        return np.asarray(lines[shapely.covers(ground, shapely.linestrings(lines))])
+
+    def weakest_transect(self, x: Floats, y: Floats, r: Floats) -> tuple[int | None, Floats]:
+        """The straight crossing that the fewest sensors see, among closely spaced ones, and how many do.
+
+        In a region that no straight line crosses, there is no such number.
+        """
+        import shapely
+
+        length = self.outline()[1].length
+        transects = self.straight_crossings(
+            int(np.clip(50 * length / r.mean(), 1000, _MOST_TRANSECTS)) if len(r) else 99
+        )
+        if not len(transects):
+            return None, np.empty((0, 2))
         tree, seen = shapely.STRtree(shapely.linestrings(transects)), np.zeros(len(transects), np.int64)
         for part in np.array_split(np.arange(len(x)), len(x) // 5000 + 1):
             hits = tree.query(shapely.points(x[part], y[part]), "dwithin", r[part] * (1 + TOLERANCE))[1]
@@ -123,6 +164,7 @@ class ClosedRegion(Region):
     """Ground that lies all round what it guards. The kernel cuts it open at a seam, which is both start and end."""
 
     convex, closed = False, True
+    assets: tuple[Geometry, ...]
     seam_span: tuple[float, float]  # how far along the seam the ground begins and ends
 
     @abstractmethod

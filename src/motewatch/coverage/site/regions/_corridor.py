@@ -8,26 +8,23 @@ import shapely
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.site.regions._base import Geometry, Point, Region, as_role, check_length, points_along, walk
+from motewatch.coverage.site.regions._base import Geometry, Point, as_role, check_length, points_along, walk
+from motewatch.coverage.site.regions._polygon import Polygonal, distinct, wall_edges
 from motewatch.coverage.site.walls import (
-    DOUBTFUL,
     END,
     SPLIT,
     START,
-    Walls,
     edges_of,
     in_sight,
     nearest_on_line,
-    sees_separate_parts,
+    walls_of,
 )
 
-MAX_CORNERS = 20_000
 
-
-class Corridor(Region):
-    def __init__(self, name: str, corners: Floats, entry: Sequence[int], exit: Sequence[int]) -> None:
+class Corridor(Polygonal):
+    def __init__(self, name: str, corners: Floats, entry: Sequence[int], exit: Sequence[int], crossing: str) -> None:
         """Edge i runs from corner i to the next; `entry` and `exit` list edges."""
-        self.name = name
+        self.name, self.crossing = name, crossing
         self._polygon = shapely.Polygon(corners)
         if not self._polygon.is_valid:
             raise MotewatchError(
@@ -38,51 +35,10 @@ class Corridor(Region):
         check_length(f"{name}: the gap between entry and exit", shapely.distance(*self.outline()[1:]))
         self.bounds = self._polygon.bounds
         self.convex = self._polygon.area >= self._polygon.convex_hull.area * (1 - 1e-12)
-        self.walls = Walls(edges_of(_distinct(shapely.get_coordinates(shapely.orient_polygons(self._polygon)))))
+        self.walls, self._course = walls_of(wall_edges(self._polygon)), self.rough(self._entry)
 
-    @classmethod
-    def along(cls, name: str, line: Floats, width: float) -> "Corridor":
-        """The ground within half a width of a line, with square ends. It is entered from the line's right."""
-        half = check_length(f"{name}: width", width) / 2
-        line = _distinct(line)
-        if len(line) < 2:
-            raise MotewatchError(f"{name}: the line needs two different points.")
-        strip = shapely.orient_polygons(shapely.LineString(line).buffer(half, cap_style="flat", quad_segs=6))
-        overlap = MotewatchError(
-            f"{name}: the corridor closes on itself, or bends within half its width of an end. "
-            "Narrow it, cut it in two, or draw it as a polygon."
-        )
-        if strip.geom_type != "Polygon" or strip.interiors:
-            raise overlap
-        corners = shapely.get_coordinates(strip)[:-1]
-
-        def cap(tip: Floats, behind: Floats) -> list[int]:
-            ahead = (tip - behind) / np.hypot(*(tip - behind))
-            right = half * np.array([ahead[1], -ahead[0]])
-            misses = [np.hypot(*(corners - point).T) for point in (tip + right, tip - right)]
-            if max(miss.min() for miss in misses) > 0.05 * half:
-                raise overlap
-            return [int(miss.argmin()) for miss in misses]
-
-        (end_right, end_left), (start_left, start_right) = cap(line[-1], line[-2]), cap(line[0], line[1])
-
-        def edges(first: int, last: int) -> list[int]:
-            return [(first + step) % len(corners) for step in range((last - first) % len(corners))]
-
-        return cls(name, corners, edges(start_right, end_right), edges(end_left, start_left))
-
-    def scatter(self, u: Floats, v: Floats) -> Point:
-        triangles, limits = self._triangles
-        chosen = np.searchsorted(limits[1:-1], u, "right")
-        spread = np.sqrt((u - limits[chosen]) / np.diff(limits)[chosen])
-        x, y = (
-            first[chosen] + spread * ((second - first)[chosen] + v * (third - second)[chosen])
-            for first, second, third in triangles.T
-        )
-        return x, y
-
-    def progress(self, x: Floats, y: Floats) -> Floats:
-        return nearest_on_line(self._rough_course, x.ravel(), y.ravel())[2].reshape(x.shape)
+    def sides(self) -> tuple[Geometry, Geometry]:
+        return shapely.LineString(self._start), shapely.LineString(self._end)
 
     def nearest_ends(self, x: Floats, y: Floats) -> tuple[Point, Point]:
         start, end = (nearest_on_line(edges_of(side), x.ravel(), y.ravel()) for side in (self._start, self._end))
@@ -93,13 +49,7 @@ class Corridor(Region):
 
     def roles(self, x: Floats, y: Floats, r: Floats, all_within: bool) -> Array:
         role = super().roles(x, y, r, all_within or not self.convex)
-        if self.convex:
-            return role
-        split = sees_separate_parts(self.walls.edges, x.ravel(), y.ravel(), r.ravel()).reshape(x.shape)
-        return role | as_role(split, SPLIT) | np.uint8(DOUBTFUL)
-
-    def for_upper_bound(self, x: Floats, y: Floats, r: Floats, role: Array) -> Array:
-        return role & ~np.uint8(SPLIT)
+        return role if self.convex else role | self.bend_roles(x, y, r)
 
     def for_lower_bound(self, x: Floats, y: Floats, role: Array) -> Array:
         """A sensor that sees an end only across a gap does not start or end a chain."""
@@ -114,7 +64,7 @@ class Corridor(Region):
 
     def lane(self, share: float) -> Floats:
         pairs = self._facing_points
-        line = _distinct(pairs[:, 0] + share * (pairs[:, 1] - pairs[:, 0]))
+        line = distinct(pairs[:, 0] + share * (pairs[:, 1] - pairs[:, 0]))
         # A side with a dent may lie off the straight line between its corners.
         start, end = self.nearest_ends(line[[0, -1], 0], line[[0, -1], 1])
         line = np.vstack([(start[0][0], start[1][0]), line[1:-1], (end[0][1], end[1][1])])
@@ -135,18 +85,7 @@ class Corridor(Region):
 
     @cached_property
     def _padded(self) -> Geometry:
-        return self._polygon.buffer(self.diameter * 1e-9)
-
-    @cached_property
-    def _rough_course(self) -> Floats:
-        rough = shapely.simplify(shapely.LineString(self._entry), self._polygon.area / self._polygon.length / 2)
-        return edges_of(shapely.get_coordinates(rough))
-
-    @cached_property
-    def _triangles(self) -> tuple[Floats, Floats]:
-        pieces = shapely.get_parts(shapely.constrained_delaunay_triangles(self._polygon))
-        areas = np.concatenate([[0], np.cumsum(shapely.area(pieces))])
-        return shapely.get_coordinates(pieces).reshape(-1, 4, 2)[:, :3], areas / areas[-1]
+        return self._polygon.buffer(self.slack)
 
     @cached_property
     def _facing_points(self) -> Floats:
@@ -161,11 +100,6 @@ class Corridor(Region):
         return np.stack([points_along(self._entry, first), points_along(self._exit, second)], axis=1)
 
 
-def _distinct(line: Floats) -> Floats:
-    distinct: Floats = line[np.concatenate([[True], np.hypot(*np.diff(line, axis=0).T) > 1e-9])]
-    return distinct
-
-
 def _sides(name: str, corners: Floats, entry: Sequence[int], exit: Sequence[int]) -> list[Floats]:
     """The entry and exit walls, each from start to end, then the start and end sides."""
     count = len(corners)
@@ -176,7 +110,7 @@ def _sides(name: str, corners: Floats, entry: Sequence[int], exit: Sequence[int]
     changes = np.flatnonzero(kinds != np.roll(kinds, 1))
     changes = np.roll(changes, -int((kinds[changes] == 1).argmax())) if len(changes) else changes
     sides = [
-        _distinct(corners[(first + np.arange((last - first) % count + 1)) % count])
+        distinct(corners[(first + np.arange((last - first) % count + 1)) % count])
         for first, last in zip(changes, np.roll(changes, -1), strict=True)
     ]
     if kinds[changes].tolist() != [1, 0, 2, 0] or min(map(len, sides)) < 2:

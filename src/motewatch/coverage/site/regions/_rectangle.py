@@ -4,15 +4,16 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Flags, Floats
 from motewatch.coverage.site.regions._base import Geometry, Point, Region, as_role, check_length
-from motewatch.coverage.site.walls import END, START, TOLERANCE, Walls, edges_of
+from motewatch.coverage.site.walls import END, START, TOLERANCE, edges_of, walls_of
 
 
 class Rectangle(Region):
     def __init__(self, length: float, width: float) -> None:
         self.length, self.width = check_length("The region's length", length), check_length("The region's width", width)
         self.name = f"{length:.10g}x{width:.10g}"
+        self.crossing = f"from the side y = 0 to the side y = {width:.10g}"
         self.bounds = (0.0, 0.0, self.length, self.width)
-        self.walls = Walls(edges_of(np.array([(0.0, 0.0), (length, 0), (length, width), (0, width), (0, 0)])))
+        self.walls = walls_of(edges_of(np.array([(0.0, 0.0), (length, 0), (length, width), (0, width), (0, 0)])))
 
     @property
     def fingerprint(self) -> str:

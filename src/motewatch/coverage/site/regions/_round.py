@@ -23,7 +23,7 @@ class _Round(Region):
     def __init__(self, inner: float, outer: float) -> None:
         self.inner, self.outer = inner, outer
         self.bounds = (-outer, -outer, outer, outer)
-        self.walls = Walls(np.empty((0, 4)), inner, outer)
+        self.walls = Walls(np.empty((0, 4)), np.empty((0, 4)), inner, outer)
 
     def scatter(self, u: Floats, v: Floats) -> Point:
         radius = np.sqrt(self.inner**2 + u * (self.outer**2 - self.inner**2))
@@ -33,6 +33,10 @@ class _Round(Region):
         radius /= np.sqrt(x * x + y * y)
         return radius * x, radius * y
 
+    @property
+    def slack(self) -> float:
+        return self.outer * 3e-6
+
     def onto_wall(self, point: Floats) -> Floats:
         distance = math.hypot(*point)
         return point * (self.outer if 2 * distance > self.inner + self.outer else self.inner) / distance
@@ -40,6 +44,8 @@ class _Round(Region):
 
 class Disc(_Round):
     """Entered through the southern quarter of its rim and left through the northern; chains run west to east."""
+
+    crossing = "from the southern quarter of the rim to the northern"
 
     def __init__(self, radius: float) -> None:
         super().__init__(0.0, check_length("The disc's radius", radius))
@@ -74,6 +80,8 @@ class Disc(_Round):
 class Ring(_Round, ClosedRegion):
     """Crossed from the outer circle to the inner. Its seam lies `turn` of the way round from the x axis."""
 
+    crossing = "from the outer circle to the inner"
+
     def __init__(self, inner: float, outer: float, turn: float = 0.0) -> None:
         super().__init__(check_length("The ring's inner radius", inner), check_length("The ring's outer radius", outer))
         if outer < inner * 1.0001:
@@ -81,6 +89,12 @@ class Ring(_Round, ClosedRegion):
         self.name, self.seam_span, self._turn = f"ring:{inner:.10g},{outer:.10g}", (self.inner, self.outer), turn
         seam = Seam(0.0, 0.0, math.cos(math.tau * turn), math.sin(math.tau * turn), math.inf)
         self.walls = self.walls._replace(seam=seam)
+
+    @property
+    def assets(self) -> tuple[Geometry, ...]:  # type: ignore[override]
+        import shapely
+
+        return (shapely.Polygon(self.outline()[2]),)
 
     def cut_at(self, share: float) -> "Ring":
         return Ring(self.inner, self.outer, share)

@@ -1,0 +1,110 @@
+"""From shapes and their properties to a GIS file."""
+
+import io
+import json
+import tempfile
+import warnings
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from motewatch.core.arrays import Array
+from motewatch.core.errors import MotewatchError, describe
+from motewatch.core.files import PathLike
+from motewatch.core.outputs import write_file, write_files
+from motewatch.core.results import to_json
+from motewatch.coverage.site.coordinates import LOCAL, System, degrees, reprojected, same_system
+
+_DRIVERS = {".gpkg": "GPKG", ".kml": "LIBKML", ".kmz": "LIBKML", ".shp": "ESRI Shapefile", ".zip": "ESRI Shapefile"}
+_SHAPEFILE_NAME, _SHAPEFILE_TEXT = 10, 254  # the most bytes of each
+
+
+def is_gis_output(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".geojson", ".json", *_DRIVERS)
+
+
+def write_features(path: PathLike, shapes: Array, properties: pl.DataFrame, system: System) -> None:
+    """In the shapes' own system; but KML is always in longitude and latitude."""
+    path = Path(path)
+    properties = properties.cast({name: pl.String for name, kind in properties.schema.items() if not _is_plain(kind)})
+    if (kind := path.suffix.lower()) not in _DRIVERS:
+        write_file(path, _geojson(shapes, properties, system))
+        return
+    if _DRIVERS[kind] == "LIBKML":
+        if system is LOCAL:
+            raise MotewatchError(f"{path}: KML needs a place on the earth, and this site is in local metres.", "output")
+        shapes, system = reprojected(shapes, system, degrees()), degrees()
+    if _DRIVERS[kind] == "ESRI Shapefile":
+        _check_shapefile(path, shapes, properties)
+    files = _through_gdal(path, shapes, properties, system)
+    if kind == ".zip":
+        with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for ending, content in files.items():
+                archive.writestr(path.stem + ending, content)
+        files = {kind: packed.getvalue()}
+    write_files({path if ending == kind else path.with_suffix(ending): content for ending, content in files.items()})
+
+
+def _is_plain(kind: pl.DataType) -> bool:
+    return kind.is_integer() or kind.is_float() or kind in (pl.String, pl.Boolean)
+
+
+def _geojson(shapes: Array, properties: pl.DataFrame, system: System) -> bytes:
+    import shapely
+
+    head: dict[str, object] = {"type": "FeatureCollection"}
+    if system is LOCAL:
+        head["units"] = "m"
+    elif not same_system(system, degrees()):
+        code = system.to_authority(min_confidence=90)
+        name = f"urn:ogc:def:crs:{code[0]}::{code[1]}" if code else system.to_wkt()
+        head["crs"] = {"type": "name", "properties": {"name": name}}
+    features = [
+        {"type": "Feature", "geometry": shape and shape.__geo_interface__, "properties": to_json(row)}
+        for shape, row in zip(shapely.orient_polygons(shapes), properties.iter_rows(named=True), strict=True)
+    ]
+    return json.dumps(head | {"features": features}, allow_nan=False).encode()
+
+
+def _check_shapefile(path: Path, shapes: Array, properties: pl.DataFrame) -> None:
+    import shapely
+
+    causes = [f"cut the name {name!r} short" for name in properties.columns if len(name.encode()) > _SHAPEFILE_NAME]
+    texts = properties.select(pl.col(pl.String).str.len_bytes())
+    causes += [f"cut the text in {sizes.name!r} short" for sizes in texts if (sizes > _SHAPEFILE_TEXT).any()]
+    if len(set(shapely.get_dimensions(shapes)) - {-1}) > 1:
+        causes.insert(0, "hold only one of points, lines and polygons")
+    if causes:
+        raise MotewatchError(f"{path}: a Shapefile would {causes[0]}. Write .gpkg or .geojson.", "output")
+
+
+def _through_gdal(path: Path, shapes: Array, properties: pl.DataFrame, system: System) -> dict[str, bytes]:
+    """The content of each file that the format needs, by its ending."""
+    import pyogrio
+    import shapely
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    kind, kinds = path.suffix.lower().replace(".zip", ".shp"), {shape.geom_type for shape in shapes if shape}
+    if system is LOCAL and "units" not in properties.columns:
+        properties = properties.with_columns(units=pl.lit("m"))
+    columns = [cells if cells.dtype == pl.String else cells.fill_null(strategy="zero") for cells in properties]
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        try:
+            pyogrio.raw.write(
+                str(Path(folder, f"layer{kind}")),
+                shapely.to_wkb(shapes),
+                [cells.to_numpy() for cells in columns],
+                np.array(properties.columns, object),
+                field_mask=[cells.is_null().to_numpy() for cells in properties],
+                layer="features",
+                driver=_DRIVERS[kind],
+                geometry_type=kinds.pop() + " Z" * shapely.has_z(shapes).any().item() if len(kinds) == 1 else "Unknown",
+                crs=None if system is LOCAL else system.to_wkt(),
+                encoding="UTF-8",
+                layer_options={"FID": "gpkg_fid"} if kind == ".gpkg" else None,  # a property may be called fid
+            )
+        except (DataSourceError, DataLayerError) as error:
+            raise MotewatchError(f"Cannot write {path}: {describe(error)}.", "output") from error
+        return {file.suffix: file.read_bytes() for file in Path(folder).iterdir()}

@@ -1,0 +1,85 @@
+"""From what a user gives as the region, and the options that go with it, to a site."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from motewatch.core.errors import MotewatchError, about, check_number, require_extra
+from motewatch.core.options import defaults
+from motewatch.core.specs import parse_spec
+from motewatch.coverage.site.coordinates import Coordinates, System, parse_system, same_system
+from motewatch.coverage.site.model import Site
+from motewatch.coverage.site.options import RegionLike, RegionOptions, TerrainOptions
+from motewatch.coverage.site.regions import Rectangle, check_length, parse_region
+from motewatch.coverage.site.sensing import SENSING
+from motewatch.coverage.site.walls import TOLERANCE
+
+MAX_HEIGHT = 10_000
+
+
+def read_site(region: RegionLike, options: RegionOptions, *, has_layout: bool = False) -> Site:
+    """Options that are left out keep their defaults. With a layout to come, `crs` may be meant for that."""
+    given: dict[str, Any] = defaults(TerrainOptions) | options
+    system = given_system(options)
+    site = _ground(region, given, system)
+    if not has_layout:
+        check_system_used(system, site.coordinates)
+    if given["radio_range"] is not None:
+        site = replace(site, radio=check_length("radio_range", given["radio_range"]) * (1 + TOLERANCE))
+    for name in ("sensor_height", "intruder_height"):
+        if given[name] is not None and given["terrain"] is None:
+            raise MotewatchError(f"`{name}` matters only on a `terrain`, and none is given.", name)
+    if given["terrain"] is not None:
+        require_extra("terrain")
+        site = replace(site, terrain=Path(given["terrain"]))
+    if given["intruder_height"] is not None:
+        site = replace(
+            site, intruder_height=check_number("intruder_height (metres)", given["intruder_height"], 0, MAX_HEIGHT)
+        )
+    return replace(site, sensing=parse_spec("sensing", given["sensing"], SENSING))
+
+
+@about("crs")
+def given_system(options: RegionOptions) -> System | None:
+    return None if options.get("crs") is None else parse_system(options["crs"])
+
+
+def check_system_used(system: System | None, *inputs: Coordinates) -> None:
+    if system is not None and not any(same_system(system, each.system) for each in inputs):
+        names = " and ".join(dict.fromkeys(each.name for each in inputs))
+        raise MotewatchError(f"`crs` is for inputs that state no coordinate system, but these are in {names}.", "crs")
+
+
+def _ground(region: RegionLike, given: dict[str, Any], system: System | None) -> Site:
+    with about("region"):
+        if isinstance(region, tuple) and len(region) != 2:
+            raise MotewatchError(f"As a tuple, `region` is a length and a width; got {region}.")
+        shape = (
+            Rectangle(*region)
+            if isinstance(region, tuple)
+            else parse_region(region)
+            if isinstance(region, str)
+            else None
+        )
+    if shape is not None:
+        for name in ("width", "where", "role"):
+            if given[name] not in (None, (), []):
+                raise MotewatchError(f"`{name}` is for a site from a GIS file, not for {shape}.", name)
+        return Site(shape)
+
+    from motewatch.coverage.site.gis import GIS_SUFFIXES, read_features
+    from motewatch.coverage.site.site_file import site_of
+
+    is_path = isinstance(region, str | os.PathLike)
+    with about("region"):
+        if is_path and Path(region).suffix.lower() not in GIS_SUFFIXES:
+            files = ", ".join(GIS_SUFFIXES)
+            raise MotewatchError(f"`region` must be LxW, disc:R, ring:R1,R2 or a file ({files}); got {str(region)!r}.")
+        features = read_features(region, "the region")
+    try:
+        site = site_of(features, given["width"], system, given["where"], given["role"])
+    except MotewatchError as error:
+        error.parameter = error.parameter or "region"
+        raise
+    return replace(site, source=Path(region).resolve()) if is_path else site
