@@ -67,13 +67,14 @@ def test_no_split_divides_equal_rows(seed):
 def sweeps():
     lists = {"length": "100,200,300", "width": "50,75,100", "range": "15,22,30", "sensors": "100,200,300"}
     spans = {name: f"{values.split(',')[0]}:{values.split(',')[-1]}" for name, values in lists.items()}
-    return (motewatch.sweep(**each, trials=100, jobs=1).table for each in (lists, spans | {"rows": 128}))
+    return [motewatch.sweep(**each, jobs=1).table for each in (lists, spans | {"rows": 128, "trials": 100})]
 
 
 def test_intervals_hold_between_the_levels_of_a_sweep(sweeps):
     grid, fresh = sweeps
-    for model in ("catboost", "gaussian-process"):
-        result = motewatch.train(grid, model=model, **QUICK)
+    swinging = {"kernel": motewatch.Choice(["rbf"])}  # without logarithms, it fits the levels and strays between them
+    for model, space in (("catboost", None), ("gaussian-process", None), ("gaussian-process", swinging)):
+        result = motewatch.train(grid, model=model, space=space, **QUICK)
         answers = motewatch.predict(result.model, fresh).table
         assert answers["prediction"].null_count() == 0
         assert answers["barriers"].is_between(answers["prediction_low"], answers["prediction_high"]).mean() >= 0.85

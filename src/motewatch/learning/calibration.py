@@ -80,6 +80,22 @@ def measure_gaps(
         yield gaps
 
 
+def widen_for_bends(gaps: Gaps, samples: Samples, interval: Interval, fitted: Callable[[Floats], Floats]) -> Gaps:
+    """A model that fits every level may swing between them, as none of those fitted with a level hidden did.
+
+    So allow also for how far the `fitted` model strays, midway, from the straight line between its answers.
+    """
+    inputs = samples.inputs[:: -(-len(samples) // _MOST_GAP_ROWS)]
+    gap = np.minimum(np.searchsorted(gaps.starts, inputs[:, gaps.column]), len(gaps.starts) - 1)
+    is_moved, widths = np.arange(inputs.shape[1]) == gaps.column, gaps.ends - gaps.starts
+    first, middle, last = (
+        fitted(np.where(is_moved, (gaps.starts + share * widths)[gap, None], inputs)) for share in (0, 0.5, 1)
+    )
+    bends = np.abs(middle - (first + last) / 2) / interval.scale(middle)
+    usual = [np.quantile(bends[gap == each], interval.coverage) if each in gap else 0 for each in range(len(widths))]
+    return replace(gaps, rates=np.hypot(gaps.rates, usual / remoteness(widths / 2, widths / 2)))
+
+
 def _rank(count: int, coverage: float) -> int:
     return math.ceil((count + 1) * coverage - 1e-9)
 

@@ -13,7 +13,7 @@ from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
-from motewatch.learning.calibration import calibrate, check_coverage, measure_gaps
+from motewatch.learning.calibration import calibrate, check_coverage, measure_gaps, widen_for_bends
 from motewatch.learning.catalogue import FAMILIES
 from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.model import Classifier, Model, Regressor, TableModel
@@ -155,6 +155,10 @@ def _build(
 
     random = generator(settings.seed, CALIBRATION)  # fresh folds: those of the search flatter its winner
     interval = calibrate(samples, coverage, settings.folds, predict, random)
-    interval = replace(interval, gaps=tuple(measure_gaps(samples, gap_columns, interval, predict, random)))
+    gaps = [
+        widen_for_bends(each, samples, interval, fitting.result().predict)
+        for each in measure_gaps(samples, gap_columns, interval, predict, random)
+    ]
+    interval = replace(interval, gaps=tuple(gaps))
     neighbourhood = Neighbourhood.learn(samples.inputs, generator(settings.seed, SAMPLING))
     return Regressor(**fields, predictor=fitting.result(), interval=interval, neighbourhood=neighbourhood)
