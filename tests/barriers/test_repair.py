@@ -2,10 +2,12 @@ import math
 
 import numpy as np
 import oracles
+import polars as pl
 import pytest
 import shapely
 from oracles import as_table, check_proof
 from scipy.optimize import linprog
+from scipy.spatial.distance import cdist, pdist
 
 import motewatch
 from motewatch import MotewatchError
@@ -122,3 +124,72 @@ def test_schedule_uses_every_battery_once_and_keeps_the_barriers_up(barriers):
     assert set(result.spare) == {name for name, spent in used.items() if not spent}
     with pytest.raises(MotewatchError, match="has 7 barriers"):
         motewatch.schedule(table, ground.spec, barriers=8)
+
+
+def places(result):
+    return np.array([sensor.position for sensor in result.sensors])
+
+
+@pytest.mark.parametrize(
+    ("xs", "reach"), [([10, 30, 50, 70, 90], 12), ([10, 30, 50, 70, 90], 10.01), ([5, 5, 95, 95], 12)]
+)
+def test_new_sensors_keep_away_from_all_others(xs, reach):
+    result = motewatch.repair({"x": xs, "y": [20] * len(xs)}, "100x40", range=reach, barriers=2)
+    assert result.fewest
+    assert cdist(places(result), [(x, 20) for x in xs]).min() > 3
+    assert pdist(places(result)).min() > 3
+
+
+def test_new_sensors_have_a_range_that_the_layout_has():
+    layout = {"x": [5, 25, 300, 600], "y": [20] * 4, "range": [10, 10, 100, 100]}
+    result = motewatch.repair(layout, "1000x40", barriers=1)
+    assert result.range == 10
+    assert set(result.table["range"].cast(float)) == {10, 100}
+
+
+def test_says_what_the_margin_cost():
+    layout = {"x": [20, 100, 180, 260, 340], "y": [30] * 5}
+    result = motewatch.repair(layout, "360x60", range=20, barriers=1)
+    assert (result.added, result.fewest, result.margin, result.margin_cost) == (8, True, 0.01, 4)
+    tight = motewatch.repair(layout, "360x60", range=20, barriers=1, margin=0)
+    assert (tight.added, tight.margin_cost) == (4, 0)
+
+
+def test_a_repair_keeps_the_rows_that_do_not_count():
+    layout = {
+        "id": list("abg"),
+        "x": [20, 60, 50],
+        "y": [20] * 3,
+        "status": ["ok", "dead", "ok"],
+        "type": [None, None, "gateway"],
+    }
+    result = motewatch.repair(layout, "80x40", range=21, barriers=1)
+    assert (result.barriers_before, result.added) == (0, 1)
+    assert result.table["id"].to_list() == ["a", "b", "g", "new-1"]
+
+
+def test_a_large_schedule_stays_small(tmp_path):
+    layout = {"x": np.tile([25, 75], 1400), "y": np.repeat(np.linspace(1, 49, 1400), 2)}
+    result = motewatch.schedule(layout, "100x50", range=30, barriers=701, output=tmp_path / "shifts.csv")
+    rows = pl.read_csv(tmp_path / "shifts.csv")
+    assert result.lifetime == 1400 / 701
+    assert rows.height <= 2 * 2800
+    assert np.allclose(rows.group_by("id").agg((pl.col("end") - pl.col("start")).sum())["end"], 1)
+    for shift in result.shifts[::50]:
+        assert sum(duty.start <= shift.start < duty.end for duty in result.duties) == 701
+
+
+@pytest.mark.parametrize(("batteries", "lifetime"), [([100, 50, 50, 20], 1.1), ([100, 10, 10, 20], 0.4)])
+def test_a_schedule_uses_each_battery(batteries, lifetime):
+    layout = {"x": [50] * 4, "y": [10, 20, 30, 40], "battery": batteries}
+    result = motewatch.schedule(layout, "100x50", range=60, barriers=2)
+    assert result.lifetime == pytest.approx(lifetime)
+    assert all(len(set(shift.awake)) == 2 for shift in result.shifts)
+    for name, battery in enumerate(batteries, 1):
+        assert sum(s.end - s.start for s in result.shifts if str(name) in s.awake) <= battery / 100 + 1e-9
+
+
+def test_a_schedule_needs_no_sleeping_sensor_to_pass_reports_on():
+    layout = {"x": [50] * 3, "y": [0, 10, 20], "type": ["gateway", "pir", "pir"]}
+    result = motewatch.schedule(layout, "100x50", range=60, barriers=1, radio_range=12)
+    assert result.paths == (("2",),)

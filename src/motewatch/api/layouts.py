@@ -1,54 +1,33 @@
 """Questions about a field that exists."""
 
-import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
-import polars as pl
 
-from motewatch.core.arrays import Floats
-from motewatch.core.errors import MotewatchError, check_count, check_number
+from motewatch.core.errors import check_count
 from motewatch.core.files import PathLike
 from motewatch.core.options import Jobs, ProgressListener, Seed, command
 from motewatch.core.outputs import check_output
 from motewatch.core.progress import silent
-from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import task_seed
 from motewatch.core.tables import check_table_output, write_table
 from motewatch.core.workers import workers
-from motewatch.coverage import audit as auditing, schedule as scheduling
+from motewatch.coverage import audit as auditing, repair as repairing, schedule as scheduling
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.random.scenario import FailureChance, check_failure
 from motewatch.coverage.random.trials import Distribution, check_trials, run_trials
+from motewatch.coverage.repair import Repair
 from motewatch.coverage.schedule import Schedule
 from motewatch.coverage.site.gis import is_gis_output
-from motewatch.coverage.site.layout import Layout, layout_of, read_layout
+from motewatch.coverage.site.layout import read_layout
 from motewatch.coverage.site.options import LayoutChoice, LayoutOptions, RegionChoice, TerrainOptions
 from motewatch.coverage.site.regions import MAX_SENSORS
 from motewatch.coverage.site.survey import check_survey_output
 from motewatch.report.figures import check_figure_output, save_figure
-
-
-@dataclass(frozen=True)
-class NewSensor:
-    id: str
-    position: tuple[float, float]  # in the layout's coordinates
-
-
-@dataclass(frozen=True)
-class Repair:
-    added: int
-    barriers_before: int
-    barriers: int  # counted afresh, from the layout as written
-    fewest: bool  # whether it is proved that fewer would not do
-    range: float
-    sensors: tuple[NewSensor, ...]
-    output: Path | None
-    table: pl.DataFrame = field(repr=False, compare=False, metadata=PYTHON_ONLY)
 
 
 @command
@@ -124,12 +103,14 @@ def repair(
     """Add the fewest sensors that give a layout enough barriers.
 
     Each gap between two sensors costs the new sensors that would bridge it. The cheapest chains are then a minimum-cost
-    flow, found by successive shortest paths (Ahuja, Magnanti and Orlin, "Network Flows", 1993).
+    flow, found by successive shortest paths (Ahuja, Magnanti and Orlin, "Network Flows", 1993). Among equally
+    cheap places, each new sensor keeps away from the others, so that one accident does not take two barriers.
 
     Args:
         barriers: How many barriers are wanted.
-        range: The range of the new sensors in metres, and of any old ones that have none.
-        output: The whole new layout: a table, or a .geojson file.
+        range: The range of the new sensors in metres, and of any old ones that have none. By default it is the
+            layout's commonest range.
+        output: The whole new layout: a table, or a GIS file (.geojson, .gpkg, .kml, .kmz, .shp or .zip).
         margin: How far a new sensor overlaps its neighbours, in metres; 0.01 by default. Set it to the accuracy
             with which you can place a sensor.
         picture: A .png, .svg or .pdf file in which to draw the new layout.
@@ -141,56 +122,19 @@ def repair(
         >>> motewatch.repair({"x": [15, 85], "y": [20, 20]}, "100x50", range=20, barriers=1).added
         1
     """
-    from motewatch.coverage.discs.proof import best_chains
-    from motewatch.coverage.discs.spacing import Spacing
-    from motewatch.coverage.repair import positions_to_add
-
     check_count("barriers", barriers, 1, MAX_SENSORS)
     if output is not None:
         check_survey_output(output, layout, region)
     if picture is not None:
         check_figure_output(picture)
-    old = read_layout(layout, region, range, site)
-    radio, model = old.site.radio, old.site.sensing
-    if range is None and not len(old):
-        raise MotewatchError(
-            f"{old.survey.table.source} has no sensors, so give the new ones' range as `range`.", "range"
-        )
-    nominal = float(np.median(old.nominal) if range is None else range)
-    radius = float(model.radius(np.array([nominal]))[0])
-    shortest = min(radius, radio)
-    margin = min(0.01, shortest / 1000) if margin is None else check_number("margin (metres)", margin, 0, shortest / 2)
-
-    def reread(points: Floats) -> Floats:
-        return old.coordinates.to_metres(_tidy(old, points, margin))
-
-    standing = len(best_chains(old.region, old.discs, radio))
-    points = positions_to_add(old.region, old.discs, standing, barriers, Spacing(radius, radio, margin), reread)
-    given = _tidy(old, points, margin)
-    survey, ids = old.extended(given, nominal)
-    new = layout_of(survey, old.site, nominal, site)
-    reached = len(best_chains(new.region, new.discs, radio))
-    if reached < barriers:
-        raise MotewatchError(
-            f"Rounding left {reached} barriers, not {barriers}. Use a `margin` above {margin:g}.", "margin"
-        )
+    result, new = repairing.repair(read_layout(layout, region, range, site), barriers, range, margin, site)
     if output is not None:
-        survey.write(output)
+        new.survey.write(output)
     if picture is not None:
         from motewatch.report.coverage import draw_audit
 
-        save_figure(draw_audit(auditing.audit(new), new_from=len(old)), picture)
-    all_within = bool(old.region.contains(*old.discs[:, :2].T).all())
-    return Repair(
-        added=len(points),
-        barriers_before=standing,
-        barriers=reached,
-        fewest=not len(points) or (old.region.convex and all_within),
-        range=nominal,
-        sensors=tuple(map(NewSensor, ids, auditing.as_path(given))),
-        output=None if output is None else Path(output),
-        table=survey.frame(),
-    )
+        save_figure(draw_audit(auditing.audit(new), new_from=len(new) - result.added), picture)
+    return replace(result, output=None if output is None else Path(output))
 
 
 @command
@@ -224,30 +168,14 @@ def schedule(
     """
     check_count("barriers", barriers, 1, MAX_SENSORS)
     if output is not None:
-        check_table_output(output, layout)
+        check_table_output(output, layout, region)
     if picture is not None:
         check_figure_output(picture)
     result = scheduling.schedule(read_layout(layout, region, range, site), barriers)
     if output is not None:
-        rows = [
-            (number, shift.start, shift.end, name)
-            for number, shift in enumerate(result.shifts, 1)
-            for name in shift.awake
-        ]
-        write_table(pl.DataFrame(rows, schema=["shift", "start", "end", "id"], orient="row"), output)
+        write_table(result.table(), output)
     if picture is not None:
         from motewatch.report.coverage import draw_schedule
 
         save_figure(draw_schedule(result), picture)
     return result
-
-
-def _tidy(layout: Layout, points: Floats, margin: float) -> Floats:
-    """In the user's coordinates, without digits that the margin makes needless."""
-    if not margin:
-        return layout.coordinates.from_metres(points)
-    decimals = 1 - math.floor(math.log10(margin))
-    if not layout.coordinates.local:
-        return layout.coordinates.from_metres(points).round(decimals + 6)  # a degree is about 100 km
-    rounded = points.round(decimals)
-    return np.where(layout.region.contains(*rounded.T)[:, None], rounded, points)

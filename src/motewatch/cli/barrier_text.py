@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from motewatch.cli.display import columns, counted, listed
 
 if TYPE_CHECKING:
-    from motewatch.api.layouts import Repair
     from motewatch.api.random_fields import Sweep
     from motewatch.coverage.audit import Audit
     from motewatch.coverage.random.planning import Plan
     from motewatch.coverage.random.simulation import Simulation
     from motewatch.coverage.random.trials import Distribution
+    from motewatch.coverage.repair import Repair
     from motewatch.coverage.schedule import Schedule
+    from motewatch.coverage.site.layout import Reading
 
 _MOST_ROWS = 24
 _BAR = 30
@@ -27,6 +28,21 @@ def simulation(result: Simulation) -> Iterator[str]:
     if result.published_estimate is not None:
         yield f"Published estimate, floor(2RN/L): {result.published_estimate:,} (about what a straight crossing meets)"
         yield f"Published upper bound, floor(N/ceil(L/2R)): {result.published_upper_bound:,}"
+    yield from assumed(result.crossing, result.notes)
+
+
+def assumed(crossing: str, notes: Iterable[str]) -> Iterator[str]:
+    yield f"The intruder goes {crossing}."
+    yield from notes
+
+
+def reading(read: Reading, crossing: str) -> Iterator[str]:
+    yield from assumed(crossing, read.notes)
+    used = [column if column == meaning else f"{column} (as {meaning})" for meaning, column in read.columns.items()]
+    unused = f" Not used: {listed(read.unused_columns, 40)}." if read.unused_columns else ""
+    yield f"Positions are in {read.coordinates}. Columns used: {', '.join(used) or 'none'}.{unused}"
+    for reason, ids in read.left_out.items():
+        yield f"Not counted as sensors ({reason}): {listed(ids)}"
 
 
 def _distribution(result: Distribution) -> Iterator[str]:
@@ -60,6 +76,7 @@ def plan(result: Plan) -> Iterator[str]:
     yield f"Placed by hand, {result.by_hand:,} would do."
     rows = [(getattr(point, result.solved_for), f"{point.probability:.3f}") for point in result.curve]
     yield from columns((result.solved_for, f"P(k >= {result.barriers})"), rows)
+    yield from assumed(result.crossing, result.notes)
 
 
 def audit(result: Audit) -> Iterator[str]:
@@ -82,13 +99,17 @@ def audit(result: Audit) -> Iterator[str]:
 
 
 def repair(result: Repair) -> Iterator[str]:
-    claim = "the fewest possible" if result.fewest else "the fewest found"
+    claim = f"the fewest that overlap by a margin of {result.margin:g} m" if result.fewest else "the fewest found"
     yield (
         f"Added {counted(result.added, 'sensor')} of range {result.range:g} m ({claim}): "
         f"barriers went from {result.barriers_before:,} to {result.barriers:,}."
     )
     for sensor in result.sensors[:_MOST_ROWS]:
         yield f"  {sensor.id} at ({sensor.position[0]:.11g}, {sensor.position[1]:.11g})"
+    if result.margin_cost:
+        without = result.added - result.margin_cost
+        yield f"The margin costs {result.margin_cost:,} of them: with `margin` 0, {without:,} would do."
+    yield from reading(result.reading, result.crossing)
     yield f"The whole layout is in {result.output}"
 
 
@@ -100,8 +121,11 @@ def schedule(result: Schedule) -> Iterator[str]:
     rows = [
         (shift.start, shift.end, len(shift.awake), listed([str(chain + 1) for chain in shift.chains]))
         for shift in result.shifts[:_MOST_ROWS]
+        if shift.awake is not None and shift.chains is not None
     ]
-    yield from columns(("from", "to", "awake", "barriers"), rows)
+    if rows:
+        yield from columns(("from", "to", "awake", "barriers"), rows)
+    yield from reading(result.reading, result.crossing)
 
 
 def sweep(result: Sweep) -> Iterator[str]:

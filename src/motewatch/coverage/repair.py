@@ -1,172 +1,135 @@
-"""Where to add sensors."""
+"""The sensors that a layout lacks."""
 
-import math
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from motewatch.core.arrays import Flags, Floats, Ints
-from motewatch.core.errors import MotewatchError
-from motewatch.coverage.discs.bridging import IMPOSSIBLE, Costs, add_chain, gap_cost
-from motewatch.coverage.discs.counting import find_chains, follow
-from motewatch.coverage.discs.field import pack
-from motewatch.coverage.discs.flow import FREE, SIDE
-from motewatch.coverage.discs.proof import best_chains
-from motewatch.coverage.discs.spacing import Spacing, sensors_needed
-from motewatch.coverage.site.regions import ClosedRegion, Region
-from motewatch.coverage.site.walls import END, START, in_sight
-
-MAX_REPAIRED = 250_000
-_PRUNING_WORK = 3e7  # sensors counted while trying to leave each addition out
+from motewatch.core.arrays import Floats
+from motewatch.core.errors import MotewatchError, check_number
+from motewatch.core.results import PYTHON_ONLY
+from motewatch.coverage.audit import as_path, proved_chains
+from motewatch.coverage.discs.spacing import Spacing
+from motewatch.coverage.site.layout import Layout, Reading, layout_of
+from motewatch.coverage.site.model import OBSTACLES
 
 
-def positions_to_add(
-    region: Region, discs: Floats, standing: int, barriers: int, spacing: Spacing, reread: Callable[[Floats], Floats]
-) -> Floats:
-    """The fewest, in a convex region with its sensors inside; elsewhere the fewest that the search finds.
+@dataclass(frozen=True)
+class NewSensor:
+    """A sensor to add.
 
-    The discs make `standing` barriers as they are.
-    `reread` gives points as they will be once written to a file and read back.
+    Attributes:
+        id: Its id in the new layout.
+        position: Where it goes, in the layout's coordinates.
     """
-    missing = barriers - standing
-    if missing <= 0:
-        return np.empty((0, 2))
-    whole, _ = spacing.cheapest_lanes(region, 1)
-    if len(discs) + (whole * barriers if not region.convex else missing) > MAX_REPAIRED or whole > MAX_REPAIRED:
-        raise MotewatchError(
-            f"This repair would weigh more than the limit of {MAX_REPAIRED:,} sensors. Do it in parts."
+
+    id: str
+    position: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Repair:
+    """The sensors to add, and the layout with them.
+
+    Attributes:
+        added: How many sensors are new.
+        barriers_before: The barriers without them.
+        barriers: The barriers with them, counted afresh from the layout as written.
+        fewest: Whether it is proved that fewer of this `range` would not do, if each overlaps by this `margin`.
+        range: The range of the new sensors, in metres.
+        margin: How far each overlaps its neighbours, in metres.
+        margin_cost: How many of them would be needless with no margin; None unless they are the fewest.
+        sensors: The new sensors.
+        crossing: From where to where the intruder goes.
+        reading: What was made of the inputs.
+        output: The file that was written, if any.
+        table: The whole new layout.
+    """
+
+    added: int
+    barriers_before: int
+    barriers: int
+    fewest: bool
+    range: float
+    margin: float
+    margin_cost: int | None
+    sensors: tuple[NewSensor, ...]
+    crossing: str
+    reading: Reading
+    output: Path | None
+    table: pl.DataFrame = field(repr=False, compare=False, metadata=PYTHON_ONLY)
+
+
+def repair(
+    old: Layout, barriers: int, range: float | None, margin: float | None, options: Mapping[str, Any]
+) -> tuple[Repair, Layout]:
+    """The repair, and the new layout. `options` are those with which the old one was read."""
+    from motewatch.coverage.discs.additions import positions_to_add
+
+    site, table = old.site, old.survey.table
+    site.refuse("`repair`", *OBSTACLES, "mount", "keep-out")
+    if not old.plain:
+        table.fail(
+            int(old.rows[old.plain_discs.argmin()]),
+            "`repair` works with sensors that see all round, not with sectors, dead zones or beams. Use `design`",
         )
-    if region.convex:
-        return _Search(region, discs, barriers, spacing).bridges()
+    nominal = _commonest_range(old) if range is None else float(range)
+    radius = float(site.sensing.radius(np.array([nominal]))[0])
+    shortest = min(radius, site.radio)
+    margin = min(0.01, shortest / 1000) if margin is None else check_number("margin (metres)", margin, 0, shortest / 2)
+
+    def with_points(points: Floats) -> tuple[Layout, list[str]]:
+        survey, ids = old.extended(_as_written(old, points, margin), nominal)
+        return layout_of(survey, site, nominal, options), ids
 
     def count(points: Floats) -> int:
-        return len(best_chains(region, _joined(discs, reread(points), spacing.radius), spacing.radio))
+        return len(proved_chains(with_points(points)[0]))
 
-    options = []
-    for view in region.views()[::2]:
-        points = _Search(view, discs, barriers, spacing).bridges()
-        # The count here is a lower bound, and may miss a chain that was built.
-        while (short := barriers - count(points)) > 0:
-            points = np.vstack([points, _whole_chains(region, spacing, short)])
-        options.append(points)
-    points = min(options, key=len)
-    if len(points) * (len(points) + len(discs)) * len(options) <= _PRUNING_WORK:
-        for place in range(len(points) - 1, -1, -1):
-            if count(fewer := np.delete(points, place, axis=0)) >= barriers:
-                points = fewer
-    return points
-
-
-def _joined(discs: Floats, points: Floats, radius: float) -> Floats:
-    return np.vstack([discs, np.column_stack([points, np.full(len(points), radius)])])
-
-
-def _whole_chains(region: Region, spacing: Spacing, count: int) -> Floats:
-    cost, lanes = spacing.cheapest_lanes(region, count)
-    if cost * count > MAX_REPAIRED:
-        raise MotewatchError(f"This repair would add more than the limit of {MAX_REPAIRED:,} sensors.")
-    reach = spacing.end_reach(region)
-    return np.vstack([np.empty((0, 2)), *(spacing.fill(lane, reach, reach) for lane in lanes)])
-
-
-def _candidates(region: Region, spacing: Spacing, barriers: int) -> Floats:
-    """Bridges are straight, so a bending region also gets optional positions along lanes, to turn at."""
-    if region.convex:
-        return np.empty((0, 2))
-    reach = spacing.end_reach(region)
-    lanes = [region.lane(share) for share in (0.01, 0.5, 0.99)]
-    corners = [] if region.closed else [lane[1:-1] for lane in lanes]
-    filled = [spacing.fill(lane, reach, reach) for lane in lanes]
-    return np.vstack([_whole_chains(region, spacing, barriers), *filled, *corners])
+    standing, spacing = len(proved_chains(old)), Spacing(radius, site.radio, margin)
+    points, least = positions_to_add(old.region, old.discs, standing, barriers, spacing, count)
+    new, ids = with_points(points)
+    if (reached := len(proved_chains(new))) < barriers:
+        if len(new) < len(old) + len(ids):
+            cause = "Some of the new sensors could not reach a gateway. Add a gateway, or raise `radio_range`."
+            raise MotewatchError(cause, "radio_range")
+        cause = f"As written, the repair has {reached} barriers, not {barriers}. Use a `margin` above {margin:g}."
+        raise MotewatchError(cause, "margin")
+    # Sensors that were out of radio reach may come back with the repair, and the search did not weigh them.
+    fewest = least is not None and not (ids and "cannot reach a gateway" in old.reading.left_out)
+    notes = [note for note in old.reading.notes if "`range` replaces none" not in note]
+    result = Repair(
+        added=len(ids),
+        barriers_before=standing,
+        barriers=reached,
+        fewest=fewest,
+        range=nominal,
+        margin=margin,
+        margin_cost=len(ids) - least if fewest and least is not None else None,
+        sensors=tuple(map(NewSensor, ids, as_path(new.survey.points[len(table) :]))),
+        crossing=old.region.crossing,
+        reading=replace(old.reading, notes=tuple(dict.fromkeys([*notes, *site.sensing_notes(np.array([nominal]))]))),
+        output=None,
+        table=new.survey.frame(),
+    )
+    return result, new
 
 
-class _Search:
-    def __init__(self, region: Region, discs: Floats, barriers: int, spacing: Spacing) -> None:
-        self.region, self.discs, self.barriers, self.spacing = region, discs, barriers, spacing
-        everything = _joined(discs, _candidates(region, spacing, barriers), spacing.radius - spacing.margin / 2)
-        self.field = pack(region.sensors(*everything.T.copy()))
-        self.costs = self._costs(everything[self.field.original], self.field.original >= len(discs))
+def _commonest_range(layout: Layout) -> float:
+    """The shortest, if several are as common."""
+    if not len(layout):
+        source = layout.survey.table.source
+        raise MotewatchError(f"{source} has no working sensors, so give the new ones' range as `range`.", "range")
+    ranges, counts = np.unique(layout.nominal, return_counts=True)
+    return float(ranges[counts.argmax()])
 
-    def bridges(self) -> Floats:
-        region, spacing = self.region, self.spacing
-        before, chains = self._existing_chains()
-        potential = np.zeros(len(before) + 1, np.int64)
-        ceiling = spacing.cheapest_lanes(region, 1)[0] if region.convex else IMPOSSIBLE // 2
-        # Each chain costs at least what the last did, so once a whole new one is cheapest it stays so.
-        while chains < self.barriers and len(before):
-            if add_chain(self.field, region.walls, self.costs, before, potential, ceiling) >= ceiling:
-                break
-            chains += 1
-        pieces = [piece for chain in follow(before) for piece in self._new_points(chain)]
-        return np.vstack([*pieces, _whole_chains(region, spacing, self.barriers - chains)])
 
-    def _existing_chains(self) -> tuple[Ints, int]:
-        before = np.full(len(self.field.original), FREE)
-        if self.region.closed:  # its loops do not begin at the seam
-            return before, 0
-        place = np.argsort(self.field.original)
-        chains = find_chains(self.region.sensors(*self.discs.T.copy()), self.region.walls, self.spacing.radio)
-        for chain in chains:
-            before[place[chain]] = [SIDE, *place[chain[:-1]]]
-        return before, len(chains)
-
-    def _costs(self, discs: Floats, is_candidate: Flags) -> Costs:
-        import shapely
-
-        region, spacing = self.region, self.spacing
-        x, y, r = discs.T.copy()
-        reach = spacing.to_sensor(r)
-        outside = ~region.contains(x, y)
-        if outside.any():
-            lines = shapely.shortest_line(region.outline()[0], shapely.points(discs[outside, :2]))
-            x[outside], y[outside] = shapely.get_coordinates(lines)[::2].T
-            offset = shapely.length(lines)
-            reach[outside] = np.where(offset < r[outside], reach[outside] - offset, 0)
-
-        def side_costs(bit: int, side_x: Floats, side_y: Floats) -> Ints:
-            usable = reach > 0
-            if isinstance(region, ClosedRegion):
-                usable &= (region.from_seam(x, y)[1] >= 0) == (bit == START)
-            if not region.convex:
-                usable &= [in_sight(region.walls, *ends) for ends in zip(x, y, side_x, side_y, strict=True)]
-            gaps = zip(np.hypot(side_x - x, side_y - y), reach, strict=True)
-            needed = [sensors_needed(gap, first, spacing.end_reach(region), spacing.step) for gap, first in gaps]
-            sees = (self.field.role & bit > 0) & (np.hypot(side_x - x, side_y - y) <= self.field.r[: len(x)])
-            return np.where(sees, 0, np.where(usable, needed, IMPOSSIBLE)).astype(np.int64)
-
-        start, end = region.nearest_ends(x, y)
-        return Costs(
-            x,
-            y,
-            reach,
-            radio=spacing.radio - spacing.margin / 2 * is_candidate,
-            own=is_candidate.astype(np.int64),
-            start=side_costs(START, *start),
-            end=side_costs(END, *end),
-            step=spacing.step,
-            diameter=2 * spacing.radius,
-            convex=region.convex,
-        )
-
-    def _new_points(self, chain: Ints) -> list[Floats]:
-        region, costs, spacing = self.region, self.costs, self.spacing
-        points, reach = np.column_stack([costs.x[chain], costs.y[chain]]), costs.reach[chain]
-        pieces = [points[costs.own[chain] == 1]]
-        for place, (first, second) in enumerate(pairwise(chain)):
-            if gap_cost(self.field, region.walls, costs, first, second):
-                pieces.append(spacing.fill(points[place : place + 2], reach[place], reach[place + 1]))
-        if isinstance(region, ClosedRegion):
-            radii = self.field.r[chain]
-            direct = in_sight(region.walls, *points[-1], *points[0]) and len(chain) > 2
-            closed = direct and math.dist(points[-1], points[0]) <= min(radii[0] + radii[-1], spacing.radio)
-            if len(chain) > 1 and not closed:
-                line = points[[-1, 0]] if direct else region.way_over_seam(points[-1], points[0])
-                pieces.append(spacing.fill(line, *np.maximum(reach[[-1, 0]], spacing.margin + 1e-9)))
-            return pieces
-        starts, ends = (np.column_stack(side) for side in region.nearest_ends(*points[[0, -1]].T.copy()))
-        if costs.start[chain[0]]:
-            pieces.append(spacing.fill(np.array([starts[0], points[0]]), spacing.to_side, reach[0]))
-        if costs.end[chain[-1]]:
-            pieces.append(spacing.fill(np.array([points[-1], ends[1]]), reach[-1], spacing.to_side))
-        return pieces
+def _as_written(layout: Layout, points: Floats, margin: float) -> Floats:
+    """In the user's coordinates, without digits that the margin makes needless; but never rounded out of the region."""
+    given = layout.coordinates.from_metres(points)
+    if not margin:
+        return given
+    rounded = given.round(layout.coordinates.decimals(margin / 10))
+    return np.where(layout.region.contains(*layout.coordinates.to_metres(rounded).T.copy())[:, None], rounded, given)

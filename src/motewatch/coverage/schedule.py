@@ -1,51 +1,163 @@
 """Who sleeps when."""
 
-import math
-from dataclasses import dataclass
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
+import numpy as np
+import polars as pl
+
+from motewatch.core.arrays import Ints
 from motewatch.core.errors import MotewatchError
-from motewatch.coverage.discs.proof import best_chains
-from motewatch.coverage.site.layout import Layout
+from motewatch.coverage.audit import proved_chains
+from motewatch.coverage.site.layout import Layout, Reading
+from motewatch.coverage.site.radio import reach_gateway
+
+MAX_LISTED = 1_000_000  # sensors named over all shifts; their number grows with the square of a field's size
 
 
 @dataclass(frozen=True)
 class Shift:
-    start: float  # in battery lives
+    """A time in which the same barriers are awake.
+
+    Attributes:
+        start: When it begins, in battery lives.
+        end: When it ends.
+        chains: The barriers that are awake, as positions in `paths`. Like `awake`, it is None if the shifts together
+            would name more than 1,000,000 sensors; `duties` says the same in less.
+        awake: The ids of their sensors.
+    """
+
+    start: float
     end: float
-    chains: tuple[int, ...]  # positions in `Schedule.paths`
-    awake: tuple[str, ...]
+    chains: tuple[int, ...] | None
+    awake: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Duty:
+    """A time for which one barrier stays awake. No barrier has more than two.
+
+    Attributes:
+        chain: The barrier, as a position in `paths`.
+        start: When it wakes, in battery lives.
+        end: When it sleeps again.
+    """
+
+    chain: int
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)
 class Schedule:
-    barriers: int  # up at every moment
+    """When each barrier is awake.
+
+    Attributes:
+        barriers: How many are awake at every moment.
+        available: How many the layout has.
+        lifetime: For how long, in battery lives. With equal batteries it is `available` / `barriers`.
+        shifts: Who is awake, from each change to the next.
+        duties: The same, barrier by barrier.
+        paths: The sensors of each barrier.
+        spare: The sensors that are never needed.
+        crossing: From where to where the intruder goes.
+        reading: What was made of the inputs.
+    """
+
+    barriers: int
     available: int
-    lifetime: float  # in battery lives: available / barriers
+    lifetime: float
     shifts: tuple[Shift, ...]
+    duties: tuple[Duty, ...]
     paths: tuple[tuple[str, ...], ...]
-    spare: tuple[str, ...]  # never needed
+    spare: tuple[str, ...]
+    crossing: str
+    reading: Reading
+
+    def table(self) -> pl.DataFrame:
+        """A row for each sensor in each shift; or, where shifts name no sensors, in each duty, by its first shift."""
+        if self.shifts[0].awake is not None:
+            rows = [(number, shift.start, shift.end, shift.awake) for number, shift in enumerate(self.shifts, 1)]
+        else:
+            numbers = {shift.start: number for number, shift in enumerate(self.shifts, 1)}
+            rows = sorted((numbers[duty.start], duty.start, duty.end, self.paths[duty.chain]) for duty in self.duties)
+        return pl.DataFrame(rows, schema=["shift", "start", "end", "id"], orient="row").explode("id")
 
 
 def schedule(layout: Layout, barriers: int) -> Schedule:
-    """Lay the chains' battery lives end to end, and cut that line into one equal track for each barrier.
+    standing, notes = proved_chains(layout), list(layout.reading.notes)
+    chains = _heard_alone(layout, standing)
+    unheard = f"{len(standing) - len(chains)} more reach a gateway only through sensors that would sleep."
+    if len(chains) < barriers:
+        hint = unheard if len(chains) < len(standing) else "Run `repair` first."
+        cause = f"has {len(chains)} barriers, so it cannot keep {barriers} up. {hint}"
+        raise MotewatchError(f"{layout.survey.table.source} {cause}", "barriers")
+    if len(chains) < len(standing):
+        notes.append(f"{len(chains)} barriers are used; {unheard}")
+    paths = tuple(map(layout.names, chains))
+    fullest = np.nanmax(layout.battery, initial=0)
+    if fullest:
+        notes.append(f"A battery of {fullest:g}, or none given, is one life. A barrier lasts as long as its weakest.")
+    batteries = np.nan_to_num(layout.battery / (fullest or 1), nan=1)
+    lifetime, tracks = _wrap_around([Fraction(batteries[chain].min()) for chain in chains], barriers)
+    duties = [Duty(chain, float(start), float(end)) for track in tracks for chain, start, end in track]
 
-    A chain cut in two serves the end of one track and the start of the next; these never overlap, since a track
-    is at least one life long. So no chain wakes more than twice, and no battery life is wasted.
+    listed = sum(len(paths[duty.chain]) for duty in duties) / len(duties) * barriers
+    changes = sorted({duty.start for duty in duties})
+    starts = [[float(start) for _, start, _ in track] for track in tracks]
+    shifts = [
+        Shift(start, end, None, None) for start, end in zip(changes, [*changes[1:], float(lifetime)], strict=True)
+    ]
+    if listed * len(shifts) > MAX_LISTED:
+        notes.append("There are too many shifts to list each one's sensors. Each barrier's duties say who is awake.")
+    else:
+        for number, shift in enumerate(shifts):
+            awake = tuple(
+                track[bisect_right(times, shift.start) - 1][0] for track, times in zip(tracks, starts, strict=True)
+            )
+            shifts[number] = replace(shift, chains=awake, awake=tuple(name for chain in awake for name in paths[chain]))
+    spare = layout.names(np.setdiff1d(np.arange(len(layout)), np.concatenate(chains), assume_unique=True))
+    reading = replace(layout.reading, notes=tuple(notes))
+    return Schedule(
+        barriers,
+        len(chains),
+        float(lifetime),
+        tuple(shifts),
+        tuple(duties),
+        paths,
+        spare,
+        layout.region.crossing,
+        reading,
+    )
+
+
+def _wrap_around(lives: list[Fraction], barriers: int) -> tuple[Fraction, list[list[tuple[int, Fraction, Fraction]]]]:
+    """Lay the chains' lives end to end, and cut that line into one equal track of (chain, start, end) for each barrier.
+
+    A chain cut in two serves the end of one track and the start of the next. These never overlap, since no chain
+    counts for more than a track's length. So none wakes more than twice, and no life that can be used is wasted.
     """
-    paths = tuple(map(layout.names, best_chains(layout.region, layout.discs, layout.site.radio)))
-    available = len(paths)
-    if available < barriers:
-        raise MotewatchError(
-            f"{layout.survey.table.source} has {available} barriers, so it cannot keep {barriers} up. Run `repair` "
-            f"first."
-        )
-    shifts = []
-    # Time runs in ticks of 1 / barriers of a life, and chains change only on multiples of this step.
-    step = math.gcd(available, barriers)
-    for tick in range(0, available, step):
-        chains = tuple((track * available + tick) // barriers for track in range(barriers))
-        awake = tuple(name for chain in chains for name in paths[chain])
-        shifts.append(Shift(tick / barriers, (tick + step) / barriers, chains, awake))
-    used = {name for path in paths for name in path}
-    spare = tuple(name for name in layout.ids if name not in used)
-    return Schedule(barriers, available, available / barriers, tuple(shifts), paths, spare)
+    total, shared = sum(lives, Fraction()), barriers
+    for life in sorted(lives, reverse=True):
+        if life <= total / shared:
+            break
+        total, shared = total - life, shared - 1  # this one outlasts the schedule, and has a track to itself
+    lifetime, clock = total / shared, Fraction()
+    tracks: list[list[tuple[int, Fraction, Fraction]]] = [[] for _ in range(barriers)]
+    for chain, life in enumerate(lives):
+        track, start = divmod(clock, lifetime)
+        end, clock = start + min(life, lifetime), clock + min(life, lifetime)
+        tracks[track].append((chain, start, min(end, lifetime)))
+        if end > lifetime:
+            tracks[track + 1].append((chain, Fraction(), end - lifetime))
+    return lifetime, tracks
+
+
+def _heard_alone(layout: Layout, chains: list[Ints]) -> list[Ints]:
+    """The barriers that reach a gateway while all other sensors sleep."""
+    if not len(layout.gateways) or layout.site.radio == np.inf:
+        return chains
+    members = (np.vstack([layout.discs[chain, :2], layout.relays]) for chain in chains)
+    heard = (reach_gateway(points, layout.gateways, layout.site.radio) for points in members)
+    return [chain for chain, flags in zip(chains, heard, strict=True) if flags[: len(chain)].all()]

@@ -42,7 +42,7 @@ def draw_plan(plan: "Plan") -> Figure:
 def draw_schedule(schedule: "Schedule") -> Figure:
     figure = new_figure(7, min(8, 1.6 + 0.3 * schedule.available))
     axes = figure.subplots()
-    duties = np.array([(chain, shift.start, shift.end) for shift in schedule.shifts for chain in shift.chains])
+    duties = np.array([(duty.chain, duty.start, duty.end) for duty in schedule.duties])
     colours = [COLOURS[int(chain) % len(COLOURS)] for chain in duties[:, 0]]
     axes.barh(duties[:, 0] + 1, duties[:, 2] - duties[:, 1], left=duties[:, 1], color=colours)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

@@ -53,6 +53,15 @@ def gap_cost(field: Field, walls: Walls, costs: Costs, first: int, second: int) 
 
 
 @compiled
+def gaps_along(field: Field, walls: Walls, costs: Costs, chain: Ints) -> Ints:
+    """The places in a chain after which a bridge is needed."""
+    gaps = np.zeros(len(chain), np.bool_)
+    for place in range(len(chain) - 1):
+        gaps[place] = gap_cost(field, walls, costs, chain[place], chain[place + 1]) > 0
+    return np.flatnonzero(gaps)
+
+
+@compiled
 def _block_tree(boxes: Floats, potential: Ints) -> tuple[Floats, Ints, Ints]:
     """For each node: its box, its highest potential and its number of blocks. Node n has children 2n and 2n + 1."""
     leaves = 1

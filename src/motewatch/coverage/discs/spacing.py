@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewatch.core.arrays import Floats
+from motewatch.core.arrays import Floats, Ints
 from motewatch.core.compiled import compiled
 from motewatch.coverage.site.regions import Region, points_along, walk
 
@@ -26,6 +26,11 @@ class Spacing(NamedTuple):
     def to_side(self) -> float:
         return self.radius - self.margin
 
+    @property
+    def apart(self) -> float:
+        """How far a new sensor should stand from every other, so that one accident does not take both."""
+        return self.radius / 2
+
     def to_sensor(self, radii: Floats) -> Floats:
         return np.minimum(radii + self.radius, self.radio) - self.margin
 
@@ -41,16 +46,23 @@ class Spacing(NamedTuple):
         """How far from a lane's ends its outer sensors may be. A loop's two ends must also hear each other."""
         return self.step / 2 if region.closed else self.to_side
 
-    def cheapest_lanes(self, region: Region, wanted: int) -> tuple[int, list[Floats]]:
-        """The fewest sensors for one whole chain, and lanes that need no more, spread as widely as they allow."""
+    def cheapest_lanes(self, region: Region, wanted: int = 1) -> tuple[int, list[Floats]]:
+        """The fewest sensors for one whole chain, and lanes that need no more: enough to keep `wanted` chains apart."""
         inset = 0 if region.convex else 1e-3  # keeps clear of a bending wall
-        lanes = [region.lane(share) for share in np.linspace(inset, 1 - inset, _LANES)] + region.shortcuts()
-        reach = self.end_reach(region)
-        costs = np.array([self.needed(lane, reach, reach) for lane in lanes])
-        best = np.flatnonzero(costs == costs.min())
-        return int(costs.min()), [lanes[best[int((pick + 0.5) / wanted * len(best))]] for pick in range(wanted)]
+        shares = np.linspace(inset, 1 - inset, max(_LANES, 2 * wanted + 1))
+        lanes, reach = [*map(region.lane, shares), *region.shortcuts()], self.end_reach(region)
+        costs = [self.needed(lane, reach, reach) for lane in lanes]
+        least = min(costs)
+        return least, [lane for lane, cost in zip(lanes, costs, strict=True) if cost == least]
 
 
 @compiled
 def sensors_needed(distance: float, first: float, last: float, step: float) -> int:
     return 1 + max(0, math.ceil((distance - first - last) / step - 1e-12))
+
+
+@compiled
+def each_needs(distances: Floats, firsts: Floats, last: float, step: float) -> Ints:
+    return np.array(
+        [sensors_needed(distances[gap], firsts[gap], last, step) for gap in range(len(distances))], np.int64
+    )

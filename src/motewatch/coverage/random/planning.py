@@ -62,6 +62,8 @@ class Plan:
         exact: Whether barriers were counted exactly. With a lower bound, the plan errs on the safe side.
         curve: How the probability grows up to the answer.
         region: The region's name.
+        crossing: From where to where the intruder goes.
+        notes: What was assumed.
         seed: The seed that was used.
     """
 
@@ -77,6 +79,8 @@ class Plan:
     exact: bool
     curve: tuple[CurvePoint, ...]
     region: str
+    crossing: str
+    notes: tuple[str, ...]
     seed: int
 
 
@@ -225,6 +229,8 @@ def plan(
         exact=scenario.region.convex,
         curve=search.curve(trials, all_from),
         region=scenario.region.name,
+        crossing=scenario.region.crossing,
+        notes=chosen.notes,
         seed=seed,
     )
 
@@ -239,9 +245,7 @@ def _single_range(scenario: Scenario) -> float | None:
 
 
 def _by_hand(scenario: Scenario, barriers: int) -> int:
-    return (
-        barriers * Spacing(float(scenario.radii.max()), scenario.site.radio, 0.0).cheapest_lanes(scenario.region, 1)[0]
-    )
+    return barriers * Spacing(float(scenario.radii.max()), scenario.site.radio, 0.0).cheapest_lanes(scenario.region)[0]
 
 
 def _sensor_levels(scenario: Scenario, barriers: int) -> _Levels:

@@ -51,6 +51,10 @@ class Scenario:
         return self.site.sensing.radius(np.array([metres for metres, _ in self.ranges]))
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        return *self.site.notes, *self.site.sensing_notes(np.array([metres for metres, _ in self.ranges]))
+
+    @property
     def description(self) -> list[str]:
         """All that the counts depend on. Stored sweeps are found, and seeded, by these words in this order."""
         site = self.site

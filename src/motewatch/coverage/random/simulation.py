@@ -25,6 +25,8 @@ class Simulation(Distribution):
         exact: Whether each count is exact. Otherwise it is a proved lower bound.
         published_estimate: The papers' floor(2RN/L), for a uniform rectangle. It is not the number of barriers.
         published_upper_bound: The papers' floor(N / ceil(L/2R)), likewise.
+        crossing: From where to where the intruder goes.
+        notes: What was assumed.
         seed: The seed that was used.
     """
 
@@ -34,6 +36,8 @@ class Simulation(Distribution):
     exact: bool
     published_estimate: int | None
     published_upper_bound: int | None
+    crossing: str
+    notes: tuple[str, ...]
     seed: int
 
 
@@ -52,5 +56,7 @@ def simulate(scenario: Scenario, trials: int, seed: int, executor: Executor, pro
         exact=region.convex,
         published_estimate=estimate,
         published_upper_bound=bound,
+        crossing=region.crossing,
+        notes=scenario.notes,
         seed=seed,
     )

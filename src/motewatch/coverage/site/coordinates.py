@@ -113,8 +113,8 @@ class Coordinates:
         return None if self.local else self._projection.crs
 
     def decimals(self, metres: float) -> int:
-        """How many are needed to write a position this closely."""
-        return -math.floor(math.log10(metres / self.unit) + 0.1)
+        """How many are needed to write a position about this closely."""
+        return -math.floor(math.log10(metres / self.unit) + 0.05)
 
     def near(self, points: Floats) -> Flags:
         return np.asarray(np.hypot(*self.to_metres(points).T) <= MAX_REACH)
