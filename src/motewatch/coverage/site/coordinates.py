@@ -207,4 +207,6 @@ def reprojected(shapes: Array, source: System, target: System) -> Array:
 
     if same_system(source, target):
         return shapes
-    return np.asarray(shapely.transform(shapes, transformer(source, target).transform, None, interleaved=False))
+    return np.asarray(
+        shapely.transform(shapes, transformer(source, target).transform, include_z=None, interleaved=False)
+    )

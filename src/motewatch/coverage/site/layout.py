@@ -203,8 +203,9 @@ def layout_of(survey: Survey, site: Site, range: float | None, options: Mapping[
 def _ids(columns: Columns, survey: Survey) -> pl.Series:
     """From the first such column that is filled; else each row's number from 1."""
     table = columns.table
-    column = next(
-        (name for name in columns.candidates("id") if not len(table) or not table.frame[name].is_null().all()), None
+    gaps = {name: table.frame[name].null_count() for name in columns.candidates("id")}
+    column = min(
+        (name for name in gaps if gaps[name] < max(1, len(table))), key=lambda name: gaps[name] > 0, default=None
     )
     if column is not None:
         ids = table.text(columns.use("id", column))

@@ -12,7 +12,7 @@ import re
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -155,7 +155,9 @@ def _shape(geometry: Any) -> Any:
         if any(len(ring) < 4 or ring[0][:2] != ring[-1][:2] for ring in rings):
             raise MotewatchError("a ring is broken. It needs three corners or more, and must end on its first.")
     with np.errstate(invalid="ignore"):
-        return shapely.geometry.shape({"type": geometry["type"], "coordinates": coordinates})
+        return shapely.geometry.shape(
+            {"type": geometry["type"].replace("LinearRing", "LineString"), "coordinates": coordinates}
+        )
 
 
 def _positions(nested: Any) -> Any:
@@ -218,14 +220,14 @@ def _from_file(path: Path) -> Iterator[_Layer]:
             raise MotewatchError(f"{path}: a Shapefile is several files, and {name.stem}{lost[0]} is missing.")
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, f"copy{kind}")
-            copy.write_bytes(_plain_xml(path, kind, content) if kind in _NAMESPACES else content)
+            copy.write_bytes(_plain_xml(path, kind, content, files) if kind in _NAMESPACES else content)
             for ending in _COMPANIONS.get(kind, ()):
                 if name.with_suffix(ending) in files:
                     copy.with_suffix(ending).write_bytes(files[name.with_suffix(ending)])
             yield from _through_gdal(copy, path, name.stem)
 
 
-def _plain_xml(path: Path, kind: str, content: bytes) -> bytes:
+def _plain_xml(path: Path, kind: str, content: bytes, beside: Container[PurePosixPath]) -> bytes:
     """The document under a root of our own, which fills all that GDAL looks at to choose its driver."""
     try:
         root = ElementTree.parse(io.BytesIO(content)).getroot()
@@ -234,10 +236,15 @@ def _plain_xml(path: Path, kind: str, content: bytes) -> bytes:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = {key: value for key, value in element.attrib.items() if "}" not in key}
-        if element.tag == "NetworkLink":
-            raise MotewatchError(f"{path} links to other files, which are not followed. Save their features in it.")
         if kind == ".kml" and element.tag in ("Track", "MultiTrack", "coord"):
             element.tag = f"gx:{element.tag}"
+    for link in root.iter("NetworkLink"):
+        if PurePosixPath(link.findtext(".//href", "").strip()) not in beside:
+            raise MotewatchError(f"{path} links to other files, which are not followed. Save their features in it.")
+        link.clear()
+    for placemark in root.iter("Placemark"):  # its `id` is an anchor that a program made up, unless it has no name
+        if placemark.findtext("name"):
+            placemark.attrib.clear()
     if f".{root.tag}" != kind:
         raise MotewatchError(f"{path} is not the {kind} file that its name says. Export it again.")
     root.attrib, root.text = {"xmlns": _NAMESPACES[kind], "version": "1.1"}, " " * _SNIFFED
