@@ -1,4 +1,4 @@
-"""Every family's file as each format's first release wrote it, with the answers that it gave then. See families.py."""
+"""Every family's file in each format, with the answers that it gave then. See families.py."""
 
 import json
 import subprocess

@@ -129,10 +129,11 @@ def comparison(result: Comparison) -> Iterator[str]:
 def export(result: Export) -> Iterator[str]:
     size = "" if result.flash_bytes is None else f", at most {result.flash_bytes:,} bytes of flash"
     yield f"Wrote {', '.join(map(str, result.files))}: {counted(result.trees, 'tree')}{size}"
+    yield f"Checked against the model: they agree on {result.agreement:.2%} of the rows tried."
     yield f"Inputs, in order: {', '.join(result.inputs)}"
     names = ("accuracy", "macro_f1") if result.classes else ("rmse", "r2")
     yield "On held-out rows: " + ", ".join(
-        f"{name} {result.metrics[name]:.4f}" for name in names if result.metrics[name] is not None
+        f"{name} {result.metrics[name]:.4g}" for name in names if result.metrics[name] is not None
     )
     if result.notice:
         yield result.notice
