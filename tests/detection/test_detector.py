@@ -230,5 +230,5 @@ def test_onnx_agrees_with_python(detector, telemetry, tmp_path):
 
 def test_the_public_file_falls_into_its_runs(public_data):
     context = context_of(public_data / "WSN-DS.csv.gz")
-    assert context.run.max() + 1 == 139
+    assert context.run.max() + 1 == 137  # two more repeat the run before them, report for report
     assert context.rebuilt.mean() > 0.999

@@ -19,8 +19,9 @@ from motewatch.detection.profile import NODE, POSITION, ROUND, Features, Profile
 from motewatch.detection.profiles import PROFILES
 
 
-def of_round(reports, memories, slots, network):
-    return np.column_stack([reports[:, :2], reports[:, 0] - np.median(reports[:, 0])]).astype(np.float32)
+def of_rounds(reports, starts, memories, slots, network):
+    usual = np.repeat([np.median(each) for each in np.split(reports[:, 0], starts[1:-1])], np.diff(starts))
+    return np.column_stack([reports[:, :2], reports[:, 0] - usual]).astype(np.float32)
 
 
 class Thermometers(Profile):
@@ -31,7 +32,7 @@ class Thermometers(Profile):
         row_names=("temperature", "volts"),
         names=("temperature", "volts", "warmer than its peers"),
         of_rows=lambda reports: reports[:, :2].astype(np.float32),
-        of_round=of_round,
+        of_rounds=of_rounds,
         memory=1,
     )
 
@@ -90,7 +91,7 @@ def test_a_stored_detector_finds_its_features_by_name(tmp_path, monkeypatch):
     path, features = tmp_path / "detector.mw", Thermometers.features
     motewatch.train(readings(0), path, model="decision-tree", budget=1, jobs=1)
     before = motewatch.predict(path, readings(1)).table
-    backwards = replace(features, names=features.names[::-1], of_round=lambda *round_: of_round(*round_)[:, ::-1])
+    backwards = replace(features, names=features.names[::-1], of_rounds=lambda *rounds: of_rounds(*rounds)[:, ::-1])
     monkeypatch.setattr(Thermometers, "features", backwards)
     assert motewatch.predict(path, readings(1)).table.equals(before)
     monkeypatch.setattr(Thermometers, "features", replace(features, names=("temperature", "volts", "another")))
@@ -111,10 +112,10 @@ def test_each_profile_keeps_the_contract(kind, telemetry):
 
     def first_round(reports):
         memories = np.zeros((len(reports), features.memory))
-        return features.of_round(reports, memories, np.arange(len(reports)), np.zeros(features.memory))
+        return features.of_rounds(reports, starts, memories, np.arange(len(reports)), np.zeros(features.memory))
 
-    reports = reports[np.argsort(reports[:, NODE])]
-    assert features.is_whole(reports)
+    reports, starts = reports[np.argsort(reports[:, NODE])], np.array([0, len(reports)])
+    assert features.are_whole(reports, starts).all()
     assert first_round(reports).shape == (len(reports), len(set(features.names)))
     later = reports.copy()
     later[:, [ROUND, POSITION]] += 77

@@ -195,7 +195,7 @@ def test_endless_new_networks_are_forgotten_but_judged(telemetry, monkeypatch):
     reports = Leach().read(read_table(telemetry)).values
     reports[:, NETWORK] = np.arange(6000) // 100
     ready = rounds.Tracker(Leach()).add(reports)
-    assert sum(map(len, ready.in_rounds + ready.alone)) == 6000 - 700
+    assert len(ready.reports) == 6000 - 700
 
 
 @contextmanager

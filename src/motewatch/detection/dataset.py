@@ -11,7 +11,7 @@ from motewatch.core.errors import MotewatchError, choose
 from motewatch.core.seeds import generator
 from motewatch.detection.labels import attack_key
 from motewatch.detection.profile import NETWORK, POSITION, ROUND, Profile
-from motewatch.detection.rounds import Context, file_context, round_numbers
+from motewatch.detection.rounds import Context, file_context
 from motewatch.learning.fingerprint import row_hashes
 from motewatch.learning.samples import Samples, Split, hold_out
 
@@ -160,7 +160,7 @@ class LabelledReports:
         reports[:, NETWORK] = np.cumsum(tunes_in | (np.diff(self.context.run[heard], prepend=0) != 0))
         reports[:, POSITION] = np.arange(len(heard))
         partial = file_context(self.profile, reports)
-        context = Context(np.empty_like(self.context.features), np.full(len(loss), -1))
+        context = Context(np.empty_like(self.context.features), *np.full((2, len(loss)), -1))
         context.features[heard], context.run[heard] = partial.features, partial.run
         return context
 
@@ -172,7 +172,7 @@ class LabelledReports:
 
     @cached_property
     def _rounds(self) -> Ints:
-        return round_numbers(self.reports, self.context.run)
+        return self.context.window + 1
 
     def _twins(self, rows: Ints) -> Ints:
         """For each of `rows`, the place among them of the first equal report in its round or a copy of that round;

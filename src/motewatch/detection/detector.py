@@ -13,7 +13,7 @@ from motewatch.core.tables import Table
 from motewatch.detection.metrics import DetectionMetrics, rates, size_bands
 from motewatch.detection.profile import Profile
 from motewatch.detection.profiles import PROFILES
-from motewatch.detection.rounds import file_context, round_sizes
+from motewatch.detection.rounds import file_context
 from motewatch.learning.metrics import classification_metrics
 from motewatch.learning.model import Classifier, Columns, Model, TableModel, class_columns
 from motewatch.learning.plain import require
@@ -140,9 +140,9 @@ class Detector(Model):
         return columns | {"judged_by": pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))}
 
     def score(self, table: Table, truth: Array, classes: tuple[str, ...], threads: int) -> tuple[Metrics, Answers]:
-        (reports, features, rebuilt), runs = self._rebuild(table)
+        (reports, features, rebuilt), sizes = self._rebuild(table)
         verdicts = self.judge(reports, features, rebuilt, threads)
-        return self.score_verdicts(reports, verdicts, round_sizes(reports, runs), truth, classes)
+        return self.score_verdicts(reports, verdicts, sizes, truth, classes)
 
     def exportable(self) -> list[TableModel]:
         if self.portable is None:
@@ -186,7 +186,7 @@ class Detector(Model):
         return fields | {"profile_name": "leach", "honest": details["honest"], "judges": judges, "portable": portable}
 
     def _rebuild(self, table: Table) -> tuple[tuple[Floats, Array, Flags], Ints]:
-        """What `judge` takes, and each report's run."""
+        """What `judge` takes, and the size of each report's round."""
         reports = self.profile.read(table).values
         context = file_context(self.profile, reports)
-        return (reports, context.features[context.rebuilt], context.rebuilt), context.run
+        return (reports, context.features[context.rebuilt], context.rebuilt), context.sizes

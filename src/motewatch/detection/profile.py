@@ -39,19 +39,20 @@ class Features:
         row_names: The features of a report that is judged alone.
         names: The features of a report in its context. A model file stores both lists, and finds its inputs by them.
         of_rows: Gives a float32 column for each of `row_names`, from reports in any order.
-        of_round: Gives a float32 column for each of `names`. It takes one round, with one report a node, sorted by
-            node; the memories of the run's nodes; each report's row among them; and the run's own memory. It then
-            updates those memories in place. All that it keeps from round to round must be in them.
+        of_rounds: Gives a float32 column for each of `names`. It takes consecutive rounds of one run, each with one
+            report a node, sorted by node; the row at which each starts, and the last ends; the memories of the run's
+            nodes; each report's row among them; and the run's own memory. It updates those memories in place, round
+            by round. All that it keeps from round to round must be in them.
         memory: How many numbers one memory holds. Each begins as zeros.
-        is_whole: Whether enough of such a round has arrived for its context to be believed.
+        are_whole: For each of such rounds, whether enough of it has arrived for its context to be believed.
     """
 
     row_names: tuple[str, ...]
     names: tuple[str, ...]
     of_rows: Callable[[Floats], Array]
-    of_round: Callable[[Floats, Floats, Ints, Floats], Array]
+    of_rounds: Callable[[Floats, Ints, Floats, Ints, Floats], Array]
     memory: int
-    is_whole: Callable[[Floats], bool] = lambda reports: True
+    are_whole: Callable[[Floats, Ints], Flags] = lambda reports, starts: np.ones(len(starts) - 1, bool)
 
 
 class Profile(ABC):
@@ -64,6 +65,7 @@ class Profile(ABC):
         flags: The measurements that must be 0 or 1.
         roles: What to call a node that is not a suspect, and one that is.
         headings: The measurements that the monitor page shows, with a heading for each.
+        window: A round takes the reports up to this much later than its first. At 0, their times must be equal.
         measurements: Those of `columns` that this detector was trained with. It reads the others as missing.
     """
 
@@ -73,6 +75,7 @@ class Profile(ABC):
     flags: Sequence[str] = ()
     roles: tuple[str, str] = ("node", "node")
     headings: Mapping[str, str]
+    window: float = 0.0
 
     def __init__(self, measurements: Sequence[str]) -> None:
         self.measurements = tuple(measurements)

@@ -1,246 +1,354 @@
 """Putting reports back into rounds and runs as they arrive, with bounded memory."""
 
+import copy
 import math
-from dataclasses import dataclass, field
-from itertools import count, pairwise
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.compiled import compiled
 from motewatch.detection.profile import NETWORK, NODE, POSITION, ROUND, Profile
-
-WITNESSES = 5  # nodes that must agree, one after another, before time is believed to have gone back
+from motewatch.detection.voting import NEW_CLOCK, REPEAT, WAITING, find_rounds
 
 # In a sorted or sampled file a round may look whole by chance, so recent rounds must have been whole too.
 _LEAST_WHOLE_SHARE = 0.75
 _SHORTEST_SPAN, _LONGEST_SPAN = 5, 50  # rounds over which that share is averaged, as a run begins and later
-_MOST_CONFLICTS = 0.1  # past this share of nodes with differing reports, a round is a mix of several
+
+# In timeouts: the silence that ends a round which lacks nodes, and the longest wait while reports keep coming.
+_PATIENCE, _LONGEST_WAIT = 10, 60
+_NEARLY_ALL = 0.9
 
 MAX_NETWORKS = 10_000
 MAX_NODES = 1_000_000  # remembered, over all networks; the longest silent network is forgotten first
 MAX_WAITING = 500_000  # reports in rounds that are still open
+REMEMBERED = 2**15  # the latest reports, whose exact repeats are recognised
 
 
-@dataclass
+@dataclass(frozen=True)
 class Ready:
-    """Reports that can now be judged: those of rebuilt rounds with their features and runs, and those left alone."""
+    """Reports that can now be judged. Each report that a tracker takes comes out once, here or among `repeats`.
 
-    in_rounds: list[Floats] = field(default_factory=list)
-    features: list[Array] = field(default_factory=list)
-    runs: list[Ints] = field(default_factory=list)
-    alone: list[Floats] = field(default_factory=list)
+    Attributes:
+        rebuilt: Whether a report is to be judged in the context of its round.
+        features: A row for each report that is `rebuilt`.
+        run: A report's run, counted from 0 in its network.
+        window: Its round, counted from 0 in its network whatever the reports call it; -1 if it is in none.
+        repeats: The positions of reports that repeat an earlier one exactly, and need no verdict of their own.
+        originals: For each of those, the position of the earlier one.
+    """
+
+    reports: Floats
+    rebuilt: Flags
+    features: Array
+    run: Ints
+    window: Ints
+    repeats: Floats
+    originals: Floats
 
 
 @dataclass(frozen=True)
 class Context:
-    """For a whole file, in its order. `run` is -1, and `features` is NaN, for a report that stands alone."""
+    """For a whole file, in its order. Runs and rounds are counted from 0 over all networks.
+
+    `run` and `window` are -1, and `features` is NaN, for a report that stands alone.
+    """
 
     features: Array
     run: Ints
+    window: Ints
 
     @property
     def rebuilt(self) -> Flags:
         return self.run >= 0
 
+    @cached_property
+    def sizes(self) -> Ints:
+        """The number of reports in each report's round; 0 for one that stands alone."""
+        return np.where(self.rebuilt, np.bincount(self.window + 1)[self.window + 1], 0)
 
+
+@dataclass
 class _Network:
-    def __init__(self, profile: Profile, run_numbers: "count[int]") -> None:
-        self._features, self._measurements, self._run_numbers = profile.features, len(profile.columns), run_numbers
-        self.open: list[Floats] = []
-        self.earlier: list[Floats] = []  # of an earlier round, until it is clear whether they are merely late
-        self.waiting = 0
-        self.heard_at = 0.0
-        self.whole_share, self.late = 1.0, 0
-        self._begin_run()
+    """Numbers and arrays alone, so that it can be saved."""
 
-    def _begin_run(self) -> None:
-        self.run = next(self._run_numbers)
-        self.first, self.span = math.inf, _SHORTEST_SPAN
-        self.round = self.confirmed = -math.inf  # the latest round, and the latest that several nodes confirmed
-        self.first_nodes = self.nodes = np.empty(0)
-        self.memories, self.memory = np.empty((0, self._features.memory)), np.zeros(self._features.memory)
-
-    def add(self, reports: Floats, ready: Ready) -> None:
-        """Take consecutive reports of one round."""
-        number = reports[0, ROUND]
-        if self.earlier and self.earlier[0][0, ROUND] != number:
-            self._treat_as_late(ready)
-        if number > self.round:
-            self.close(ready)
-            self._open(reports)
-        elif number == self.round and self.open:
-            self._open(reports)
-        elif number <= self.first or self.confirmed < number < self.round:
-            self._go_back(reports, ready)
-        else:
-            self.late += len(reports)
-            ready.alone.append(reports)
-
-    def close(self, ready: Ready) -> None:
-        self._treat_as_late(ready)
-        if not self.open:
-            return
-        reports = self.open[0] if len(self.open) == 1 else np.concatenate(self.open)
-        self.open, self.waiting = [], 0
-        firsts, stands_for, unmixed = _first_reports(reports, self._measurements)
-        distinct = reports[firsts]
-        whole = self._features.is_whole(distinct)
-        quality = (unmixed and whole) * len(reports) / (len(reports) + self.late)
-        self.span = min(self.span + 1, _LONGEST_SPAN)
-        self.whole_share, self.late = self.whole_share + (quality - self.whole_share) / self.span, 0
-        nodes = distinct[:, NODE].copy()
-        if self.round == self.first:
-            self.first_nodes = nodes
-        if len(nodes) >= self._quorum:
-            self.confirmed = self.round
-        if unmixed:  # even part of a round adds to its nodes' pasts
-            slots = self._slots(nodes)
-            features = self._features.of_round(distinct, self.memories, slots, self.memory)
-        if not (unmixed and whole and self.whole_share >= _LEAST_WHOLE_SHARE):
-            ready.alone.append(reports)
-            return
-        agrees = stands_for >= 0
-        if not agrees.all():
-            ready.alone.append(reports[~agrees])
-            reports, stands_for = reports[agrees], stands_for[agrees]
-        ready.in_rounds.append(reports)
-        ready.features.append(features[stands_for])
-        ready.runs.append(np.full(len(reports), self.run))
+    waiting: Floats  # reports whose round is still open, as they came
+    memories: Floats  # a row for each of `nodes`
+    memory: Floats
+    originals: Floats = field(default_factory=lambda: np.empty(0))  # for each that waits: what it repeats, or NaN
+    nodes: Floats = field(default_factory=lambda: np.empty(0))  # of this run
+    expected: Floats = field(default_factory=lambda: np.empty(0))  # the nodes of the last round
+    clock: Floats = field(default_factory=lambda: np.array(NEW_CLOCK))
+    trust: Floats = field(default_factory=lambda: np.array([1.0, _SHORTEST_SPAN]))  # the whole share, and its span
+    runs: int = 0
+    windows: int = 0
+    given_until: float = -1.0  # reports up to this position were given out, even those that still wait
+    heard_at: float = 0.0
+    waits_since: float = 0.0
 
     @property
-    def _quorum(self) -> int:
-        return max(2, min(WITNESSES, len(self.first_nodes)))
+    def owed(self) -> Floats:
+        """The positions of the reports that are yet to be given out."""
+        return self.waiting[self.waiting[:, POSITION] > self.given_until, POSITION]
 
-    def _open(self, reports: Floats) -> None:
-        self.round = reports[0, ROUND]
-        self.first = min(self.first, self.round)
-        self.open.append(reports)
-        self.waiting += len(reports)
+    def advance(self, profile: Profile, *, is_end: bool = False) -> Ready | None:
+        """Close every round that has ended."""
+        reports, originals = self.waiting, self.originals
+        names, nodes = np.unique(np.append(reports[:, NODE], self.expected), return_inverse=True)
+        nodes, expected = nodes[: len(reports)], np.bincount(nodes[len(reports) :], minlength=len(names)) > 0
+        numbers, positions = reports[:, ROUND].copy(), reports[:, POSITION].copy()
+        fates, begins_run, is_orderly = find_rounds(
+            nodes, numbers, positions, originals, expected, self.clock, float(profile.window), is_end
+        )
+        waits = fates == WAITING
+        if waits.all():
+            return None
+        self.waiting, self.originals, self.expected = reports[waits], originals[waits], names[expected]
+        is_owed = positions > self.given_until
+        is_repeat = (fates == REPEAT) & is_owed
 
-    def _go_back(self, reports: Floats, ready: Ready) -> None:
-        """Is this a new run; or was the latest round a stray number from a faulty node?"""
-        self.earlier.append(reports)
-        self.waiting += len(reports)
-        held, number = np.concatenate(self.earlier), reports[0, ROUND]
-        self.earlier = [held]
-        witnesses = np.unique(held[:, NODE])
-        is_new_run = number <= self.first
-        if number == self.first and len(self.first_nodes) >= WITNESSES:
-            # A node that has yet to report for the first round is only late.
-            witnesses = witnesses[np.isin(witnesses, self.first_nodes)]
-        in_latest = len({node for part in self.open for node in part[:WITNESSES, NODE].tolist()})
-        if len(witnesses) >= self._quorum and (is_new_run or in_latest < self._quorum):
-            self.earlier = []
-            self.close(ready)
-            if is_new_run:
-                self._begin_run()
-            self.waiting = 0
-            self._open(held)
+        # Strays come first, and then each round, sorted by node.
+        rows = np.flatnonzero(~waits & (fates != REPEAT))
+        rows = rows[np.argsort(fates[rows] * len(names) + nodes[rows], kind="stable")]
+        reports, rounds, is_owed = reports[rows], fates[rows], is_owed[rows]
+        starts = np.searchsorted(rounds, np.arange(len(begins_run) + 1))
+        features = self._features(profile, reports, starts, begins_run)
+        is_whole = profile.features.are_whole(reports, starts) & is_orderly
+        rebuilt = np.append(is_whole & _are_trusted(is_whole, begins_run, self.trust), False)[rounds]
+        runs = self.runs - 1 + np.cumsum(np.append(0, begins_run))
+        windows = np.where(rounds < 0, -1, self.windows + rounds)
+        self.runs, self.windows = int(runs[-1]) + 1, self.windows + len(begins_run)
+        return Ready(
+            reports=reports[is_owed],
+            rebuilt=rebuilt[is_owed],
+            features=features[(rebuilt & is_owed)[starts[0] :]],
+            run=runs.clip(0)[rounds[is_owed] + 1],
+            window=windows[is_owed],
+            repeats=positions[is_repeat],
+            originals=originals[is_repeat],
+        )
 
-    def _treat_as_late(self, ready: Ready) -> None:
-        self.waiting -= sum(map(len, self.earlier))
-        self.late += sum(map(len, self.earlier))
-        ready.alone += self.earlier
-        self.earlier = []
+    def give_out(self, profile: Profile) -> Ready | None:
+        """All that waits, as if nothing more would come. If more does, it still joins its round."""
+        ready = copy.deepcopy(self).advance(profile, is_end=True)
+        self.given_until = self.waiting[:, POSITION].max(initial=self.given_until)
+        return ready
+
+    def is_overdue(self, profile: Profile, now: float, timeout: float) -> bool:
+        silence = now - self.heard_at
+        if silence >= _PATIENCE * timeout or now - self.waits_since >= _LONGEST_WAIT * timeout:
+            return True
+        if silence < timeout:
+            return False
+        if len(self.expected):
+            return len(np.unique(self.waiting[:, NODE])) >= _NEARLY_ALL * len(self.expected)
+        reports = self.waiting[np.unique(self.waiting[:, NODE], return_index=True)[1]]
+        return bool(profile.features.are_whole(reports, np.array([0, len(reports)]))[0])
+
+    def _features(self, profile: Profile, reports: Floats, starts: Ints, begins_run: Flags) -> Array:
+        """Of the reports from the first round on. Even part of a round adds to its nodes' pasts."""
+        parts = [np.empty((0, len(profile.features.names)), np.float32)]
+        for first, last in pairwise(sorted({0, *np.flatnonzero(begins_run).tolist(), len(begins_run)})):
+            if begins_run[first]:
+                self.nodes, self.memories, self.memory = self.nodes[:0], self.memories[:0], np.zeros_like(self.memory)
+            part = reports[starts[first] : starts[last]]
+            slots, bounds = self._slots(part[:, NODE]), starts[first : last + 1] - starts[first]
+            parts.append(profile.features.of_rounds(part, bounds, self.memories, slots, self.memory))
+        return parts[1] if len(parts) == 2 else np.concatenate(parts)
 
     def _slots(self, nodes: Floats) -> Ints:
         slots = np.searchsorted(self.nodes, nodes)
-        if slots[-1] < len(self.nodes) and (self.nodes[slots] == nodes).all():
+        if slots.max() < len(self.nodes) and (self.nodes[slots] == nodes).all():
             return slots
         everyone = np.union1d(self.nodes, nodes)
-        memories = np.zeros((len(everyone), self._features.memory))
+        memories = np.zeros((len(everyone), len(self.memory)))
         memories[np.searchsorted(everyone, self.nodes)] = self.memories
         self.nodes, self.memories = everyone, memories
         return np.searchsorted(everyone, nodes)
 
 
 class Tracker:
-    """Gives the same answers however its input is cut into batches."""
+    """Gives the same answers however its input is cut into batches. Positions must rise from report to report."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._networks: dict[float, _Network] = {}  # the longest silent comes first
-        self._run_numbers = count()
+        self._digests, self._positions = np.empty(0, np.uint64), np.empty(0)  # of the latest reports
 
     def add(self, reports: Floats, now: float = 0.0) -> Ready:
-        ready = Ready()
+        """Take reports, and give out those of the rounds that they end. `now` is in seconds, from any start."""
         placed = ~np.isnan(reports[:, [NODE, ROUND, NETWORK]]).any(axis=1)
+        parts: list[Ready | None] = []
         if not placed.all():
-            ready.alone.append(reports[~placed])
+            parts.append(self._alone(reports[~placed]))
             reports = reports[placed]
-        if len(reports) and np.ptp(reports[:, NETWORK]):
-            reports = reports[np.argsort(reports[:, NETWORK], kind="stable")]
-        changes = np.flatnonzero((np.diff(reports[:, ROUND]) != 0) | (np.diff(reports[:, NETWORK]) != 0)) + 1
-        for first, last in pairwise([0, *changes.tolist(), len(reports)] if len(reports) else []):
-            key = reports[first, NETWORK]
-            network = self._networks.pop(key) if key in self._networks else _Network(self._profile, self._run_numbers)
-            self._networks[key] = network
+        if not len(reports):
+            return self._joined(parts)
+        originals = self._originals(reports)
+        order = np.argsort(reports[:, NETWORK], kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(reports[order, NETWORK])) + 1):
+            key = float(reports[rows[0], NETWORK])
+            self._networks[key] = network = self._networks.pop(key, None) or self._new_network()
+            was_idle, windows = not len(network.owed), network.windows
+            network.waiting = np.concatenate([network.waiting, reports[rows]])
+            network.originals = np.append(network.originals, originals[rows])
+            parts.append(network.advance(self._profile))
             network.heard_at = now
-            network.add(reports[first:last], ready)
-        for key in np.unique(reports[:, NETWORK]):
-            # Copies, so that an open round does not keep its whole batch alive.
-            self._networks[key].open[:] = [
-                part if part.base is None else part.copy() for part in self._networks[key].open
-            ]
-        self._forget(ready)
-        return ready
+            if was_idle or network.windows > windows:
+                network.waits_since = now
+        return self._joined(parts + self._forget())
 
-    def close(self, silent_since: float = math.inf) -> Ready:
-        """Close the open round of each network not heard from since then."""
-        ready = Ready()
-        for network in self._networks.values():
-            if network.heard_at <= silent_since:
-                network.close(ready)
-        return ready
+    def expire(self, now: float, timeout: float) -> Ready:
+        """Give out the open round of each network that has been silent for `timeout`, or longer if it lacks nodes."""
+        owing = (network for network in self._networks.values() if len(network.owed))
+        return self._joined(
+            [each.give_out(self._profile) for each in owing if each.is_overdue(self._profile, now, timeout)]
+        )
 
-    def _forget(self, ready: Ready) -> None:
+    def close(self) -> Ready:
+        """Give out every open round. The tracker can still go on."""
+        return self.expire(math.inf, 0)
+
+    def waiting(self) -> Floats:
+        """The positions of the reports that are yet to be given out, in order."""
+        return np.sort(np.concatenate([np.empty(0), *(network.owed for network in self._networks.values())]))
+
+    def save(self) -> dict[str, Array]:
+        """The whole state, as arrays of numbers."""
+        state = {"networks": np.array(list(self._networks)), "digests": self._digests, "positions": self._positions}
+        for name, empty in vars(self._new_network()).items():
+            values = [getattr(network, name) for network in self._networks.values()]
+            if isinstance(empty, np.ndarray):
+                state[name] = np.concatenate([empty[:0], *values])
+                state[f"{name} lengths"] = np.array(list(map(len, values)), np.int64)
+            else:
+                state[name] = np.array(values, type(empty))
+        return state
+
+    @classmethod
+    def restore(cls, profile: Profile, state: Mapping[str, Array], now: float | None = None) -> Self:
+        """From what `save` gave. Given `now`, every wait begins anew. Raises ValueError if it does not fit."""
+        tracker = cls(profile)
+        if {name: each.shape[1:] for name, each in tracker.save().items()} != {
+            name: each.shape[1:] for name, each in state.items()
+        }:
+            raise ValueError("the saved rounds are of another kind of detector")
+        tracker._digests, tracker._positions = state["digests"], state["positions"]
+        for key in state["networks"].tolist():
+            tracker._networks[key] = tracker._new_network()
+        for name, empty in vars(tracker._new_network()).items():
+            if isinstance(empty, np.ndarray):
+                values = [each.copy() for each in np.split(state[name], np.cumsum(state[f"{name} lengths"]))[:-1]]
+            else:
+                values = state[name].tolist()
+            for network, value in zip(tracker._networks.values(), values, strict=True):
+                setattr(network, name, value)
+        for network in tracker._networks.values() if now is not None else ():
+            network.heard_at = network.waits_since = now or 0.0
+        return tracker
+
+    def _new_network(self) -> _Network:
+        memory = self._profile.features.memory
+        return _Network(np.empty((0, self._profile.width)), np.empty((0, memory)), np.zeros(memory))
+
+    def _originals(self, reports: Floats) -> Floats:
+        """For each report, the position of the last one that equals it, if that is still remembered; or else NaN."""
+        digests = np.append(self._digests, _digests(np.ascontiguousarray(reports)))
+        positions = np.append(self._positions, reports[:, POSITION])
+        self._digests, self._positions = digests[-REMEMBERED:].copy(), positions[-REMEMBERED:].copy()
+        earlier = _last_equal(digests, len(reports))
+        return np.where(earlier >= 0, positions[earlier], np.nan)
+
+    def _forget(self) -> list[Ready | None]:
         nodes = sum(len(network.nodes) for network in self._networks.values())
-        waiting = sum(network.waiting for network in self._networks.values())
+        waiting = sum(len(network.waiting) for network in self._networks.values())
+        parts = []
         while len(self._networks) > MAX_NETWORKS or nodes > MAX_NODES or waiting > MAX_WAITING:
             network = self._networks.pop(next(iter(self._networks)))
-            nodes, waiting = nodes - len(network.nodes), waiting - network.waiting
-            network.close(ready)
+            nodes, waiting = nodes - len(network.nodes), waiting - len(network.waiting)
+            parts.append(network.advance(self._profile, is_end=True))
+        return parts
+
+    def _alone(self, reports: Floats) -> Ready:
+        features, count = np.empty((0, len(self._profile.features.names)), np.float32), len(reports)
+        return Ready(
+            reports, np.zeros(count, bool), features, np.zeros(count, int), np.full(count, -1), *np.empty((2, 0))
+        )
+
+    def _joined(self, parts: list[Ready | None]) -> Ready:
+        found = [part for part in parts if part is not None] or [self._alone(np.empty((0, self._profile.width)))]
+        if len(found) == 1:
+            return found[0]
+        return Ready(*(np.concatenate([getattr(part, each.name) for part in found]) for each in fields(Ready)))
 
 
 def file_context(profile: Profile, reports: Floats) -> Context:
-    """Run a whole file through a tracker. Positions must be the rows' numbers."""
-    tracker, width = Tracker(profile), len(profile.features.names)
-    context = Context(np.full((len(reports), width), np.nan, np.float32), np.full(len(reports), -1))
-    for ready in (tracker.add(reports), tracker.close()):
-        for members, features, runs in zip(ready.in_rounds, ready.features, ready.runs, strict=True):
-            rows = members[:, POSITION].astype(int)
-            context.features[rows], context.run[rows] = features, runs
-    return context
+    """Run a whole file through a tracker, in the order given. A report's position is its row in the result."""
+    tracker, count = Tracker(profile), len(reports)
+    features = np.full((count, len(profile.features.names)), np.nan, np.float32)
+    runs, windows, source = np.full(count, -1), np.full(count, -1), np.arange(count)
+    places, networks = reports[:, POSITION].astype(int), np.unique(reports[:, NETWORK])
+    # A piece at a time, which takes less memory, and less time too.
+    for first in range(0, count + REMEMBERED, REMEMBERED):
+        piece = reports[first : first + REMEMBERED].copy()
+        piece[:, POSITION] = first + np.arange(len(piece))
+        ready = tracker.add(piece) if len(piece) else tracker.close()
+        rows = places[ready.reports[ready.rebuilt, POSITION].astype(int)]
+        offsets = np.searchsorted(networks, ready.reports[ready.rebuilt, NETWORK]) * count
+        features[rows] = ready.features
+        runs[rows], windows[rows] = offsets + ready.run[ready.rebuilt], offsets + ready.window[ready.rebuilt]
+        source[places[ready.repeats.astype(int)]] = places[ready.originals.astype(int)]
+    while not np.array_equal(source[source], source):  # a repeat of a repeat
+        source = source[source]
+    repeats = np.flatnonzero(source != np.arange(count))
+    features[repeats] = features[source[repeats]]
+    return Context(features, _renumbered(runs[source]), _renumbered(windows[source]))
 
 
-def round_numbers(reports: Floats, runs: Ints) -> Ints:
-    """A number from 0 for each report, shared by those of one round of one run."""
-    rounds = np.unique(reports[:, ROUND], return_inverse=True)[1]
-    return np.unique(runs * len(reports) + rounds, return_inverse=True)[1]
-
-
-def round_sizes(reports: Floats, runs: Ints) -> Ints:
-    """The number of reports in each report's round; 0 for one that stands alone."""
-    rounds = round_numbers(reports, runs)
-    return np.where(runs >= 0, np.bincount(rounds)[rounds], 0)
+def _renumbered(keys: Ints) -> Ints:
+    """From 0, in order of first appearance; -1 stays."""
+    _, firsts, numbers = np.unique(keys[keys >= 0], return_index=True, return_inverse=True)
+    keys[keys >= 0] = np.argsort(np.argsort(firsts))[numbers]
+    return keys
 
 
 @compiled
-def _first_reports(reports: Floats, measurements: int) -> tuple[Ints, Ints, bool]:
-    """Each node's first report, by node; for every report, which of those it is or repeats (-1 if it conflicts);
-    and whether they come from one round of one network."""
-    order = np.argsort(reports[:, NODE], kind="mergesort")
-    firsts, stands_for = np.empty(len(reports), np.int64), np.empty(len(reports), np.int64)
-    nodes = conflicts = 0
-    for row in order:
-        if nodes and reports[row, NODE] == reports[firsts[nodes - 1], NODE]:
-            same = True
-            for column in range(measurements):
-                same &= not abs(reports[row, column] - reports[firsts[nodes - 1], column]) > 0
-            stands_for[row] = nodes - 1 if same else -1
-            conflicts += not same
-        else:
-            firsts[nodes], stands_for[row] = row, nodes
-            nodes += 1
-    return firsts[:nodes], stands_for, conflicts <= _MOST_CONFLICTS * nodes
+def _are_trusted(is_whole: Flags, begins_run: Flags, trust: Floats) -> Flags:
+    """For each round, whether enough of the recent ones were whole."""
+    trusted = np.empty(len(is_whole), np.bool_)
+    for each in range(len(is_whole)):
+        trust[1] = min((_SHORTEST_SPAN if begins_run[each] else trust[1]) + 1, _LONGEST_SPAN)
+        trust[0] += (is_whole[each] - trust[0]) / trust[1]
+        trusted[each] = trust[0] >= _LEAST_WHOLE_SHARE
+    return trusted
+
+
+@compiled
+def _digests(reports: Floats) -> Array:
+    """64 bits for each report, from all but its position."""
+    digests, bits = np.zeros(len(reports), np.uint64), reports.view(np.uint64)
+    for row in range(len(reports)):
+        for column in range(reports.shape[1] - 1):
+            cell = np.uint64(1) if math.isnan(reports[row, column]) else bits[row, column]
+            mixed = (digests[row] ^ cell ^ (cell >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            digests[row] = mixed ^ (mixed >> np.uint64(29))
+    return digests
+
+
+@compiled
+def _last_equal(digests: Array, count: int) -> Ints:
+    """For each of the last `count` digests, the place of the last equal one among the `REMEMBERED` before it, or -1."""
+    old = len(digests) - count
+    earlier, latest = np.full(count, -1), {digests[place]: -1 for place in range(old, len(digests))}
+    could_match = np.zeros(2**16, np.bool_)  # spares most of the old ones a look-up
+    could_match[digests[old:] >> np.uint64(48)] = True
+    for place, digest in enumerate(digests):
+        if could_match[digest >> np.uint64(48)] and digest in latest:
+            if place >= old and place - latest[digest] <= REMEMBERED:
+                earlier[place - old] = latest[digest]
+            latest[digest] = place
+    return earlier

@@ -13,7 +13,6 @@ from motewatch.core.seeds import generator, task_seed
 from motewatch.detection.dataset import SPLITS, LabelledReports
 from motewatch.detection.detector import CONTEXT, ROW, Detector, Judge, Portable, PortableScore
 from motewatch.detection.metrics import DetectionMetrics
-from motewatch.detection.rounds import round_sizes
 from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.metrics import macro_f1
 from motewatch.learning.predictor import Predictor, fit
@@ -110,7 +109,7 @@ class DetectorTraining:
     def score(self, detector: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
         data = self.data
         verdicts = detector.judge(*data.in_context(rows), 1)
-        sizes = round_sizes(data.reports, data.context.run)[rows]
+        sizes = data.context.sizes[rows]
         return detector.score_verdicts(data.reports[rows], verdicts, sizes, data.labels[rows], data.classes)
 
     def _detector(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Detector:

@@ -125,7 +125,7 @@ class Watcher:
             except BaseException:
                 self.finish()
                 raise
-            self._judge(self._tracker.close(now - timeout))
+            self._judge(self._tracker.expire(now, timeout))
         self.finish()
         if isinstance(ending, Exception):
             raise ending
@@ -145,12 +145,11 @@ class Watcher:
         self._judge(self._tracker.close())
 
     def _judge(self, ready: Ready) -> None:
-        if not ready.in_rounds and not ready.alone:
+        if not len(ready.reports) and not len(ready.repeats):
             return
-        detector, reports = self._detector, np.concatenate([*ready.in_rounds, *ready.alone])
-        features = np.concatenate(ready.features) if ready.features else np.empty((0, 0), np.float32)
+        detector, reports, features = self._detector, ready.reports, ready.features
         threads = self._cores if len(reports) > _WORTH_THREADS else 1
-        verdicts = detector.judge(reports, features, np.arange(len(reports)) < len(features), threads)
+        verdicts = detector.judge(reports, features, ready.rebuilt, threads)
         places = np.searchsorted(self._positions, reports[:, POSITION])
         flagged = np.flatnonzero(verdicts.labels != detector.honest)
         flagged = flagged[np.argsort(places[flagged])]
@@ -159,11 +158,14 @@ class Watcher:
         self.tally.alerts += len(flagged)
         if len(flagged):
             found, names = verdicts.take(flagged), self._names[places[flagged]]
-            evidence = self._evidence.of(reports[flagged], features[flagged[found.in_context]], found)
+            evidence = self._evidence.of(
+                reports[flagged], features[(np.cumsum(ready.rebuilt) - 1)[flagged[found.in_context]]], found
+            )
             alerts = make_alerts(detector.schema.classes, names, reports[flagged, ROUND], found, evidence)
             self._listeners.on_alerts(alerts)
         if self._listeners.on_reports is not None:
             self._listeners.on_reports(self._as_frame(self._names[places], reports, verdicts)[np.argsort(places)])
+        places = np.append(places, np.searchsorted(self._positions, ready.repeats))
         waiting = np.delete(np.arange(len(self._positions)), places)
         self._names, self._positions = self._names[waiting], self._positions[waiting]
         if len(places) > len(waiting):

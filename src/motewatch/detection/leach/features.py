@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.compiled import compiled, inlined
 from motewatch.detection.leach.columns import (
     ADV_R,
@@ -119,6 +119,14 @@ def _of_rows(reports: Floats) -> Array:
 
 
 @compiled
+def _are_whole(reports: Floats, starts: Ints) -> Flags:
+    are_whole = np.empty(len(starts) - 1, np.bool_)
+    for each in range(len(are_whole)):
+        are_whole[each] = _is_whole(reports[starts[each] : starts[each + 1]])
+    return are_whole
+
+
+@compiled
 def _is_whole(reports: Floats) -> bool:
     sent = heard = joined = admitted = 0.0
     for row in range(len(reports)):
@@ -129,7 +137,16 @@ def _is_whole(reports: Floats) -> bool:
 
 
 @compiled
-def _of_round(reports: Floats, memories: Floats, slots: Ints, network: Floats) -> Array:
+def _of_rounds(reports: Floats, starts: Ints, memories: Floats, slots: Ints, network: Floats) -> Array:
+    features = np.empty((len(reports), _ALL), np.float32)
+    for each in range(len(starts) - 1):
+        rows = slice(starts[each], starts[each + 1])
+        _describe_round(reports[rows], memories, slots[rows], network, features[rows])
+    return features
+
+
+@compiled
+def _describe_round(reports: Floats, memories: Floats, slots: Ints, network: Floats, features: Array) -> None:
     count = len(reports)
     alone = _of_rows(reports)
     conduct = np.full((count, _SIGNS), np.nan)
@@ -153,7 +170,6 @@ def _of_round(reports: Floats, memories: Floats, slots: Ints, network: Floats) -
                 members[head] += 1
                 sent_to[head] += max(0.0, reports[row, DATA_S])
 
-    features = np.empty((count, _ALL), np.float32)
     for row in range(count):
         memory, head = memories[slots[row]], head_of[row]
         for column in range(_ROW):
@@ -180,7 +196,6 @@ def _of_round(reports: Floats, memories: Floats, slots: Ints, network: Floats) -
             _remember(memory, sign, conduct[row, sign], _NODE_SPAN)
         _remember(memory, _WAS_HEAD, 1.0 if head == row else 0.0, _NODE_SPAN)
         memory[_LAST_ENERGY] = reports[row, ENERGY]
-    return features
 
 
 @inlined
@@ -210,4 +225,4 @@ def _recall(memory: Floats, sign: int) -> float:
     return memory[sign] if memory[_COUNTS + sign] else math.nan
 
 
-FEATURES = Features(_ROW_NAMES, _NAMES, _of_rows, _of_round, _MEMORY, _is_whole)
+FEATURES = Features(_ROW_NAMES, _NAMES, _of_rows, _of_rounds, _MEMORY, _are_whole)

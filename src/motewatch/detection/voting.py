@@ -1,0 +1,134 @@
+"""Which of a network's reports make a round. No one clock is believed: the round is what most nodes say it is.
+
+The oldest waiting report and the others with its round number are a *group*, with one report a node. A group ends when
+a node of it reports again and nobody is missing, or when most nodes have reported something else. It is a round if
+most nodes are in it, or if its number lies between those of the rounds before and after. Otherwise its reports are
+strays. Each decision rests only on the order of the reports, so a stream and a file get the same rounds.
+"""
+
+import math
+
+import numpy as np
+
+from motewatch.core.arrays import Array, Flags, Floats, Ints
+from motewatch.core.compiled import compiled, inlined
+
+# What becomes of a report that is in no round.
+STRAY, REPEAT, WAITING = -1, -2, -3
+
+# A network's clock: the numbers of its last two rounds, the position of its run's first report, and how many strays
+# it has had since its last round.
+LAST, BEFORE_LAST, RUN_START, STRAYS = range(4)
+NEW_CLOCK = (-math.inf, -math.inf, -math.inf, 0.0)
+
+_FEWEST_VOTERS = 10  # a smaller network counts as this large, so that a few strays cannot end its round
+_LEAST_NEW_SHARE = 0.1  # a group that is nearly all repeats is an old round sent again
+
+
+@compiled
+def find_rounds(
+    nodes: Ints,
+    numbers: Floats,
+    positions: Floats,
+    originals: Floats,
+    expected: Flags,
+    clock: Floats,
+    window: float,
+    is_end: bool,
+) -> tuple[Ints, Flags, Flags]:
+    """Each report's round, counted from 0, or else its fate; and for each round, whether it begins a run, and whether
+    its reports outnumber the strays that came with them.
+
+    `nodes` are places in `expected`, which flags the nodes of the last round. That and `clock` are updated. `originals`
+    holds the position of the report that each one repeats, or NaN. With `is_end`, nothing is left waiting.
+    """
+    fates = np.full(len(nodes), WAITING)
+    begins_run, is_orderly = np.zeros(len(nodes), np.bool_), np.zeros(len(nodes), np.bool_)
+    # Each node's latest round, group and vote against a group. A group goes by its first report.
+    in_round, in_group, against = np.where(expected, -1, -2), np.full(len(expected), -1), np.full(len(expected), -1)
+    members = np.empty(len(nodes), np.int64)
+    rounds, last_size = 0, expected.sum()
+
+    for first in range(len(nodes)):
+        if fates[first] != WAITING:
+            continue
+        number, last = numbers[first], clock[LAST]
+        size = new = present = voters = earlier = unbroken = lead = 0
+        following, has_ended, has_moved_on = math.nan, is_end, False
+        for row in range(first, len(nodes)):
+            if fates[row] != WAITING:
+                continue
+            node, order = nodes[row], _order(numbers[row], number, window)
+            is_member, is_expected = in_group[node] == first, in_round[node] == rounds - 1
+            is_repeat = originals[row] >= clock[RUN_START]
+            # A node that missed the last round, and comes after others have moved on, is a round behind.
+            if order == 0 and not is_member and (is_expected or not has_moved_on):
+                members[size], in_group[node] = row, first
+                size, new, present = size + 1, new + (not is_repeat), present + is_expected
+                unbroken, has_moved_on = 0, False
+            elif not (is_repeat and new):
+                has_moved_on |= is_member and order > 0
+                voters, unbroken, against[node] = voters + (against[node] != first), unbroken + 1, first
+                earlier += order < 0 < _order(numbers[row], last, window)
+                if not lead:  # Boyer and Moore's majority vote
+                    following = numbers[row]
+                lead += 1 if _order(numbers[row], following, window) == 0 else -1
+                everyone = max(size, last_size, _FEWEST_VOTERS)
+                if is_member and present == last_size and (last_size > 0 or order > 0):
+                    following, has_ended = numbers[row], True
+                    break
+                if 2 * voters > everyone or unbroken > everyone or earlier > size:
+                    has_ended = True
+                    break
+        if not has_ended:
+            break
+
+        is_most = 2 * size > max(last_size, voters)
+        if new <= _LEAST_NEW_SHARE * size or not _is_in_turn(last, number, following, window, is_most):
+            for row in members[:size]:
+                _reject(row, fates, originals, clock)
+            continue
+        fates[members[:size]] = rounds
+        # Of the reports that came in between, only those of a node that has moved on can belong to a later round.
+        for row in range(first, members[size - 1]):
+            has_moved_on = in_group[nodes[row]] == first and _order(numbers[row], number, window) != 0
+            if fates[row] == WAITING and (originals[row] >= clock[RUN_START] or not has_moved_on):
+                _reject(row, fates, originals, clock)
+        in_round[nodes[members[:size]]] = rounds
+        # If time goes back by less than a round, it was the last round that was wrong.
+        before = clock[BEFORE_LAST]
+        goes_back = _order(number, last, window) < 0 and (before == -math.inf or _order(number, before, window) <= 0)
+        begins_run[rounds], is_orderly[rounds] = goes_back or last == -math.inf, size > clock[STRAYS]
+        if begins_run[rounds]:
+            clock[RUN_START], clock[BEFORE_LAST] = positions[first], -math.inf
+        elif number > last:
+            clock[BEFORE_LAST] = last
+        clock[LAST], clock[STRAYS] = number, 0
+        rounds, last_size = rounds + 1, size
+
+    expected[:] = in_round == rounds - 1
+    return fates, begins_run[:rounds], is_orderly[:rounds]
+
+
+@inlined
+def _order(number: float, first: float, window: float) -> int:
+    """Whether a number comes before the round that began at `first` (-1), in it (0) or after it (1)."""
+    return -1 if number < first - window / 4 else 1 if number > first + window else 0
+
+
+@inlined
+def _is_in_turn(last: float, number: float, following: float, window: float, is_most: bool) -> bool:
+    """Whether a group is a round, given the numbers before and after it. `following` is NaN if nothing follows."""
+    goes_on = _order(number, last, window) > 0
+    if math.isnan(following):
+        return goes_on or is_most
+    leads, restarts = _order(following, number, window) > 0, _order(following, last, window) <= 0
+    is_late = _order(number, last, window) < 0 and not restarts
+    return (goes_on and (leads or restarts)) or (leads and restarts) or (is_most and not is_late)
+
+
+@inlined
+def _reject(row: int, fates: Array, originals: Floats, clock: Floats) -> None:
+    is_repeat = originals[row] >= clock[RUN_START]
+    fates[row] = REPEAT if is_repeat else STRAY
+    clock[STRAYS] += not is_repeat
