@@ -41,6 +41,10 @@ class Ground:
     impassable: tuple[Geometry, ...] = ()
     terrain: "Terrain | None" = None
 
+    @property
+    def bare(self) -> bool:
+        return not (self.buildings or self.screens or self.impassable or self.terrain or self.area.interiors)
+
     @cached_property
     def targets(self) -> Array:
         """The assets as separate polygons. To reach a building that houses one is to reach it."""
@@ -86,6 +90,13 @@ class Ground:
         """All that blocks sight, as polygons and lines that do not cross."""
         return separate([*self.buildings, *self.screens])
 
+    @cached_property
+    def edges(self) -> tuple[Floats, Flags, Any]:
+        """The edges of the outline and of all that blocks sight, which are the latter, and an index of them."""
+        outline = shapely.get_parts(self.outline)
+        edges, shape = segments(np.concatenate([outline, self.opaque]))
+        return edges, shape >= len(outline), shapely.STRtree(shapely.linestrings(edges.reshape(-1, 2, 2)))
+
 
 @dataclass(frozen=True)
 class Devices:
@@ -123,6 +134,11 @@ class Devices:
         return replace(self, **{column.name: getattr(self, column.name)[chosen] for column in fields(self)})
 
     @property
+    def plain(self) -> bool:
+        """Whether all are whole discs."""
+        return bool((self.fov >= 360).all() and not self.min_range.any() and not self.is_beam.any())
+
+    @cached_property
     def points(self) -> Floats:
         return np.column_stack([self.x, self.y])
 
@@ -135,3 +151,14 @@ def separate(shapes: Any) -> Array:
     """The union of some shapes, as its single polygons and lines."""
     parts: Array = shapely.get_parts(shapely.union_all(shapes))
     return parts
+
+
+def segments(shapes: Array) -> tuple[Floats, Ints]:
+    """The edges of single polygons and lines, as rows of x1, y1, x2, y2, and the shape that each belongs to."""
+    holed = shapely.get_num_interior_rings(shapes) > 0
+    rings, of_holed = shapely.get_rings(shapes[holed], return_index=True)
+    shape = np.concatenate([np.flatnonzero(~holed), np.flatnonzero(holed)[of_holed]])
+    order = np.argsort(shape, kind="stable")
+    points, line = shapely.get_coordinates(np.concatenate([shapes[~holed], rings])[order], return_index=True)
+    real = (line[:-1] == line[1:]) & (points[:-1] != points[1:]).any(axis=1)
+    return np.hstack([points[:-1], points[1:]])[real], shape[order][line[:-1][real]]

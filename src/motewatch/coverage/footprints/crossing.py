@@ -1,0 +1,155 @@
+"""A path from entry to exit that only given sensors see.
+
+It runs through the ground that is left when all other footprints, drawn from outside, are taken away. Where a narrow
+way is closed only by the drawing, the footprints beside it are drawn again with more sides.
+"""
+
+import numpy as np
+import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import dijkstra
+
+from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.coverage.footprints.graph import SHARED, Graph
+from motewatch.coverage.footprints.inputs import Geometry
+from motewatch.coverage.footprints.overlap import meetings, pack, stacked
+from motewatch.coverage.footprints.shapes import TOUCH, Fit, Shapes, outlines
+
+_SIDES = (24, 384, 6144)
+_CLEARANCE = TOUCH / 4
+_ON_GATE = TOUCH / 100
+
+
+def find_crossing(graph: Graph, cut: Ints, asset: int = 0, near: Floats | None = None) -> tuple[Floats, Ints]:
+    """The path, and the sensors that see it. The search begins about the cut, or the points `near`, and widens."""
+    ground = graph.ground
+    boxes = graph.parts.box[np.isin(graph.shapes.owner, cut)]
+    focus = (boxes[:, :2] + boxes[:, 2:]) / 2 if near is None else near
+    goal = ground.targets[asset] if ground.assets else ground.exit
+    middle = shapely.multipoints(focus).convex_hull if len(focus) else goal.representative_point()
+    core = shapely.geometrycollections([middle, *shapely.shortest_line(middle, [ground.entry, goal])]).convex_hull
+    margin = typical_size(graph) / 2
+    while True:
+        window = core.buffer(margin, quad_segs=2)
+        sensors = np.setdiff1d(sensors_near(graph, window), cut)
+        free, sure = _free_ground(graph, ground.outline.intersection(window), sensors)
+        if sure or window.covers(ground.outline):
+            break
+        margin *= 3
+    # Footprints that all but touch can leave no way that a polygon shows. Then the path is simply seen by more.
+    if not len(free):
+        free = _ways(graph, ground.outline, np.empty(0, object))
+    path = _path(free[0], ground.entry, ground.exit)
+    line = shapely.LineString(path)
+    shapes = outlines_of(graph, cut if sure else sensors_near(graph, line), _SIDES[1] // 4, "outer")
+    shapely.prepare(line)
+    return path, np.unique(shapes.owner[shapely.dwithin(line, shapes.geometry, _CLEARANCE / 2)])
+
+
+def weakest_line(graph: Graph, lines: Floats) -> tuple[int | None, Floats]:
+    """Of some straight crossings, the one that the fewest sensors see, and how many do. Obstacles may block them all."""
+    packed = pack(shapely.linestrings(lines), np.tile((0, 0, np.inf), (len(lines), 1)), np.zeros(len(lines), bool))
+    line, part = meetings(stacked(packed, graph.parts), graph.centres[:0], len(lines))[0].T - [[0], [len(lines)]]
+    owner = graph.shapes.owner[part]
+    sees = (owner != SHARED) & graph.alive[graph.node_of[part]]
+    sightings = coo_array((sees, (line, owner + 1)), shape=(len(lines), len(graph.devices) + 1)).tocsr()
+    seen = np.asarray(sightings.sum(axis=1), float)
+    seen[line[(owner == SHARED) & (part >= len(graph.ground.sides or ()))]] = np.inf
+    if not np.isfinite(seen).any():
+        return None, np.empty((0, 2))
+    weakest = np.flatnonzero(seen == seen.min())
+    return int(seen.min()), lines[weakest[len(weakest) // 2]]
+
+
+def typical_size(graph: Graph) -> float:
+    """The width of a footprint; or without any, a share of the ground's."""
+    boxes = graph.parts.box[graph.shapes.owner >= 0]
+    sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    return float(sizes.mean()) if len(sizes) else float(graph.ground.outline.length / 100)
+
+
+def sensors_near(graph: Graph, shape: Geometry) -> Ints:
+    """The living sensors that may see some of a shape."""
+    boxes, bounds = graph.parts.box, np.array(shape.bounds)
+    boxes = boxes + (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True) * [-0.01, -0.01, 0.01, 0.01]
+    parts = np.flatnonzero(((boxes[:, :2] <= bounds[2:]) & (boxes[:, 2:] >= bounds[:2])).all(axis=1))
+    shapely.prepare(shape)
+    nodes = graph.node_of[parts[shapely.intersects(shape, shapely.box(*boxes[parts].T))]]
+    return graph.sensors_of(nodes[graph.alive[nodes]])
+
+
+def outlines_of(graph: Graph, sensors: Ints, sides: int, fit: Fit) -> Shapes:
+    shapes = outlines(graph.ground, graph.devices[sensors], sides, fit)
+    return shapes._replace(owner=sensors[shapes.owner])
+
+
+def _free_ground(graph: Graph, room: Geometry, sensors: Ints) -> tuple[Array, bool]:
+    """Polygons that join entry to exit, and whether the sensors surely see nothing of them."""
+    for sides in _SIDES:
+        outer = outlines_of(graph, sensors, sides, "outer")
+        shapely.prepare(room)
+        outer = outer.take(shapely.dwithin(room, outer.geometry, TOUCH))
+        if len(ways := _ways(graph, room, outer.geometry)):
+            return ways, True
+        ways = _ways(graph, room, outlines_of(graph, np.unique(outer.owner), sides, "inner").geometry)
+        if not len(ways):
+            break
+        room = shapely.multipolygons(ways)
+        shapely.prepare(room)
+        sensors = np.unique(outer.owner[shapely.dwithin(room, outer.geometry, TOUCH)])
+    return ways, False
+
+
+def _ways(graph: Graph, room: Geometry, seen: Array) -> Array:
+    """The pieces of the room that join entry to exit, once obstacles and what is seen are taken away."""
+    ground = graph.ground
+    closed = shapely.union_all([*seen, *ground.obstacles[shapely.dwithin(room, ground.obstacles, TOUCH)]])
+    # The margin gives beams a width, and seals the cracks that rounding leaves where footprints abut.
+    margins = shapely.buffer(shapely.get_parts(closed), _CLEARANCE, cap_style="square", join_style="bevel")
+    pieces = shapely.get_parts(room.difference(shapely.union_all(margins)))
+    pieces = pieces[shapely.area(pieces) > 0]
+    for gate in (ground.entry, ground.exit):
+        shapely.prepare(gate)
+        pieces = pieces[shapely.dwithin(gate, pieces, _ON_GATE)]
+    return np.asarray(pieces[np.argsort(-shapely.area(pieces))])
+
+
+def _path(free: Geometry, entry: Geometry, exit: Geometry) -> Floats:
+    """A short path that keeps to open ground, through the middles of the edges of a triangulation."""
+    size = np.sqrt(free.area)
+    triangles = shapely.get_parts(
+        shapely.constrained_delaunay_triangles(free.segmentize(max(size, free.length / 500) / 4))
+    )
+    corners = shapely.get_coordinates(triangles).reshape(-1, 4, 2)
+    middles = (corners[:, :3] + corners[:, 1:]) / 2
+    widths = np.linalg.norm(corners[:, :3] - corners[:, 1:], axis=2)
+    distinct, label = np.unique(middles.reshape(-1, 2).view(complex), return_inverse=True)
+    # Each step goes from an edge to the centre of a triangle, so none runs along the border of the free ground.
+    centres = corners[:, :3].mean(axis=1)
+    points = np.vstack([distinct.view(float).reshape(-1, 2), centres])
+    cost = (np.linalg.norm(middles - centres[:, None], axis=2) + TOUCH) * (1 + size / (20 * widths + size / 5))
+    steps = (label.ravel(), len(distinct) + np.arange(len(centres)).repeat(3))
+    mesh = coo_array((cost.ravel(), steps), shape=(len(points), len(points))).tocsr()
+    rim = np.flatnonzero(np.bincount(label.ravel()) == 1)
+    apart = [shapely.distance(gate, shapely.points(points[rim])) for gate in (entry, exit)]
+    starts, ends = (rim[distance <= distance.min() + _ON_GATE] for distance in apart)
+    total, previous, _ = dijkstra(mesh, directed=False, indices=starts, min_only=True, return_predecessors=True)
+    route = [ends[total[ends].argmin()]]
+    while previous[route[-1]] >= 0:
+        route.append(previous[route[-1]])
+    return _straightened(points[route[::-1]], free)
+
+
+def _straightened(path: Floats, free: Geometry) -> Floats:
+    """Skip the points that a straight step can, if it stays as far from the border as half of the nearest of them."""
+    border = free.boundary
+    shapely.prepare([free, border])
+    inner, kept = path[1:-1], [0]
+    clearance = shapely.distance(border, shapely.points(inner))
+    while (here := kept[-1]) < len(inner) - 1:
+        ahead = inner[here + 2 : here + 200]
+        lines = shapely.linestrings(np.stack([np.broadcast_to(inner[here], ahead.shape), ahead], axis=1))
+        room = np.minimum.accumulate(clearance[here : here + 200])[2:] / 2
+        clear = np.flatnonzero(~shapely.dwithin(border, lines, room))
+        kept.append(here + 2 + int(clear[-1]) if len(clear) else here + 1)
+    return np.vstack([path[:1], inner[kept], path[-1:]])

@@ -1,0 +1,284 @@
+"""Gaps: the stretches that must be closed for the barriers that are wanted.
+
+One more barrier is routed through the flow's residual graph, where links cost nothing, and may leave it to walk over a
+mesh of the ground, which costs its length. Each such walk is a bridge over a gap. The bridges are added as links, and
+that is repeated until there are enough barriers. Bridges that lie side by side span the same gap.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+from scipy.spatial import Delaunay
+from shapely.ops import substring
+
+from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.core.compiled import compiled
+from motewatch.coverage.footprints.crossing import typical_size
+from motewatch.coverage.footprints.flow import Flow, cheapest_walk, max_flow, winding_cycles
+from motewatch.coverage.footprints.graph import Graph
+from motewatch.coverage.footprints.inputs import Geometry
+from motewatch.coverage.footprints.overlap import turn
+from motewatch.coverage.footprints.shapes import TOUCH
+
+MAX_SHORTFALL = 50  # barriers above the count up to which gaps are sought
+
+_MOST_MESH_POINTS = 30_000
+_MOST_NEIGHBOURS = 40
+_TOWARDS_SENSOR = 0.95  # of the cost of a step that ends at one, so that a lone sensor parts two gaps
+_ALONG_ASSET = 1000  # so that a fence's holes are reported, and not a new ring round a small asset
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A gap, in local metres.
+
+    Attributes:
+        barriers: How many there are at its weakest.
+        line: Along the gap, from the footprint on one side to that on the other.
+        place: The middle of its weakest part.
+        between: The sensors on either side; an obstacle or a side is left out.
+    """
+
+    barriers: int
+    line: Floats
+    place: Floats
+    between: Ints
+
+    @property
+    def width(self) -> float:
+        return float(np.hypot(*np.diff(self.line, axis=0).T).sum())
+
+
+def find_gaps(flows: list[Flow], wanted: int) -> list[Opening]:
+    """Those with the fewest barriers first, and then the widest."""
+    short = [flow for flow in flows if flow.value < wanted]
+    mesh = _Mesh(flows[0].graph)
+    bridges = []
+    for flow in short:
+        for _ in range(MAX_SHORTFALL):
+            found, graph = _bridges(flow, mesh)
+            bridges += found
+            if graph is None or flow.value + 1 >= wanted:
+                break
+            flow = max_flow(graph, flow.asset, flow.capacity > 0)
+            if flow.value >= wanted:
+                break
+    return sorted(_merged(bridges, mesh), key=lambda gap: (gap.barriers, -gap.width)) if bridges else []
+
+
+@dataclass(frozen=True)
+class _Mesh:
+    """Points of footprints, obstacles and the outline, and the straight steps between them that keep to the ground."""
+
+    graph: Graph
+
+    @cached_property
+    def room(self) -> Geometry:
+        room = self.graph.ground.outline.buffer(10 * TOUCH, join_style="bevel")
+        shapely.prepare(room)
+        return room
+
+    @cached_property
+    def points(self) -> tuple[Floats, Ints]:
+        """Each point, and its part or -1."""
+        graph, anchors = self.graph, self.graph.parts.anchor
+        outline, owner = graph.ground.outline, graph.shapes.owner
+        spacing = max(typical_size(graph), outline.length / 4000)
+        living = graph.alive[graph.node_of] & ~np.isnan(anchors[:, 0])
+        seen = np.flatnonzero(living & (owner >= 0))
+        if len(seen) > _MOST_MESH_POINTS:
+            cell = np.sqrt(outline.area / _MOST_MESH_POINTS)
+            seen = seen[np.unique((anchors[seen] // cell).view(complex), return_index=True)[1]]
+        shaped = seen[~graph.shapes.round[seen]] if 5 * len(seen) < _MOST_MESH_POINTS else seen[:0]
+        corners, of = shapely.get_coordinates(graph.shapes.geometry[shaped], return_index=True)
+        first = np.searchsorted(of, np.arange(len(shaped)))
+        tips = np.unique([np.lexsort((key, of))[first] for key in (*corners.T, *-corners.T)])
+        fixed = np.flatnonzero(living & (owner < 0))
+        rims = shapely.segmentize(graph.shapes.geometry[fixed], spacing)
+        on_rims, rim = shapely.get_coordinates(rims, return_index=True)
+        border = shapely.get_coordinates(outline.segmentize(spacing))
+        parts = np.concatenate([seen, shaped[of[tips]], fixed[rim], np.full(len(border), -1)])
+        return np.vstack([anchors[seen], corners[tips], on_rims, border]), parts
+
+    @cached_property
+    def steps(self) -> tuple[Ints, Ints, Floats]:
+        """Each step's start, end and cost, in both directions."""
+        points, parts = self.points
+        mesh = Delaunay(points - points.mean(axis=0))
+        first, neighbours = mesh.vertex_neighbor_vertices
+        pairs = np.column_stack([np.repeat(np.arange(len(points)), np.diff(first)), neighbours])
+        border = np.flatnonzero(parts < 0)
+        pairs = np.vstack([pairs[pairs[:, 0] < pairs[:, 1]], mesh.coplanar[:, ::2], np.c_[border[:-1], border[1:]]])
+        pairs = pairs[shapely.covers(self.room, shapely.linestrings(points[pairs]))]
+        cost = np.hypot(*(points[pairs[:, 0]] - points[pairs[:, 1]]).T) + TOUCH
+        if self.graph.ground.assets:
+            shapely.prepare(walls := self.graph.ground.exit)
+            cost[shapely.dwithin(walls, shapely.points(points), TOUCH)[pairs].all(axis=1)] *= _ALONG_ASSET
+        return pairs.T.ravel(), pairs.T[::-1].ravel(), np.tile(cost, 2)
+
+    def turns(self, starts: Floats, ends: Floats, asset: int) -> Ints:
+        centres = self.graph.centres
+        return _turns(starts, ends, centres[asset]) if len(centres) else np.zeros(len(starts), np.int64)
+
+
+def _bridges(flow: Flow, mesh: _Mesh) -> tuple[list[Opening], Graph | None]:
+    """The shortest bridges that give one more barrier, and the graph with them, unless one goes all the way round."""
+    graph, (points, parts) = flow.graph, mesh.points
+    label = flow.components()
+    first, head, turns, cost, point = _ways_forward(flow, mesh, label)
+    walking = np.arange(len(first) - 1) > label.max(initial=-1)
+    living = label[(flow.capacity > 0).repeat(2)]
+    if graph.sides is not None:
+        root = label[2 * graph.sides + 1]
+    else:
+        root = np.bincount(living).argmax() if len(living) else walking.argmax() + (parts < 0).argmax()
+    cycles: list[Ints] = []
+    for _ in range(1 if graph.sides is not None else 3):  # round an asset, the first root may lie off the best way
+        walk = cheapest_walk(first, head, turns, cost, int(root), True)
+        cycles += winding_cycles(walk, head, turns) if len(walk) else []
+        root = head[cycles[-1][len(cycles[-1]) // 2]] if cycles else root
+    if not cycles:
+        return [], None
+    cycle = min(cycles, key=lambda arcs: cost[arcs].sum())
+    if walking[head[cycle]].all():
+        ring = points[point[np.append(cycle, cycle[0])]]
+        return [Opening(flow.value, ring, _middle(ring), np.empty(0, np.int64))], None
+    cycle = np.roll(cycle, -1 - walking[head[cycle]].argmin())
+    walks = [point[arcs] for arcs in np.split(cycle, 1 + np.flatnonzero(~walking[head[cycle]])) if len(arcs) > 1]
+    ends = np.array([parts[walk[[0, -1]]] for walk in walks])
+    wound = np.zeros((len(walks), len(graph.turns)), np.int8)
+    for number, (walk, (one, other)) in enumerate(zip(walks, ends, strict=True)):
+        line = np.vstack([graph.parts.anchor[one], points[walk], graph.parts.anchor[other]])
+        shift = graph.offset[one, flow.asset] - graph.offset[other, flow.asset]
+        wound[number, flow.asset] = shift + mesh.turns(line[:-1], line[1:], flow.asset).sum()
+    return [_opening(flow, mesh, label, walk) for walk in walks], graph.linked(graph.node_of[ends], wound)
+
+
+def _ways_forward(flow: Flow, mesh: _Mesh, label: Ints) -> tuple[Ints, Array, Array, Floats, Ints]:
+    """The residual graph, with each of its components as one node, and then the mesh.
+
+    It is given as the first arc of each node, and each arc's head, turns, cost and mesh point (where it has one).
+    Turns are counted against the potentials, so none are made within a component.
+    """
+    graph, (points, parts), (starts, ends, lengths) = flow.graph, mesh.points, mesh.steps
+    alive, potential, count = flow.capacity > 0, flow.potential, label.max(initial=-1) + 1
+    arcs = np.flatnonzero((label[1::2][graph.tail] != label[::2][graph.head]) & alive[graph.tail] & alive[graph.head])
+    spare, used = np.flatnonzero(flow.through < flow.capacity), np.flatnonzero(flow.through)
+    tail = np.concatenate([2 * graph.tail[arcs] + 1, 2 * graph.head[flow.arcs], 2 * spare, 2 * used + 1])
+    head = np.concatenate([2 * graph.head[arcs], 2 * flow.tails + 1, 2 * spare + 1, 2 * used])
+    turns = graph.turns[flow.asset]
+    turns = np.concatenate([turns[arcs], -turns[flow.arcs], np.zeros(len(spare) + len(used), np.int8)])
+    node = graph.node_of[parts] if len(graph) else parts
+    owned = np.flatnonzero(parts >= 0)
+    owned = owned[alive[node[owned]]]
+    lift = np.zeros(len(points), np.int64)  # the turns from a point's node to the point
+    lift[owned] = graph.offset[parts[owned], flow.asset]
+    lift[owned] += mesh.turns(graph.parts.anchor[parts[owned]], points[owned], flow.asset)
+    stepped, arriving = mesh.turns(points[starts], points[ends], flow.asset), np.isin(ends, owned)
+    outlets, inlets, reached = 2 * node[owned] + 1, 2 * node[ends[arriving]], ends[arriving]
+    groups = [
+        (label[tail], label[head], turns + potential[head] - potential[tail], 0.0, 0),
+        (label[outlets], count + owned, lift[owned] - potential[outlets], 0.0, owned),
+        (count + starts, count + ends, stepped, lengths, ends),
+        (
+            count + starts[arriving],
+            label[inlets],
+            stepped[arriving] - lift[reached] + potential[inlets],
+            _TOWARDS_SENSOR * lengths[arriving],
+            reached,
+        ),
+    ]
+    tail, head, turns, cost, point = map(np.concatenate, zip(*(np.broadcast_arrays(*g) for g in groups), strict=True))
+    order = np.argsort(tail, kind="stable")
+    first = np.searchsorted(tail[order], np.arange(count + len(points) + 1))
+    return first, head[order].astype(np.int32), turns[order].astype(np.int8), cost[order], point[order]
+
+
+def _opening(flow: Flow, mesh: _Mesh, label: Ints, walk: Ints) -> Opening:
+    """A walk from one footprint to another, as the narrowest straight line there if that keeps to the ground."""
+    graph, (points, parts) = flow.graph, mesh.points
+    ends = parts[walk[[0, -1]]]
+    sides = [_beside(flow, label[port::2], part) for port, part in zip((1, 0), ends, strict=True)]
+    if len(np.intersect1d(*sides)):
+        sides = [ends[:1], ends[1:]]
+    shapes = [_true_shapes(graph, side) for side in sides]
+    apart = shapely.distance(shapes[0][:, None], shapes[1])
+    one, other = np.unravel_index(np.where(apart > 0, apart, np.inf).argmin(), apart.shape)
+    line = shapely.get_coordinates(shapely.shortest_line(shapes[0][one], shapes[1][other]))
+    circuit = np.vstack([points[walk], line[::-1], points[walk[0]]])
+    along = shapely.LineString(points[walk])
+    if (
+        not mesh.turns(circuit[:-1], circuit[1:], flow.asset).sum()
+        and mesh.room.covers(shapely.LineString(line))
+        and (apart[one, other] > 0 or len(walk) < 3)
+    ):
+        ends = np.array([sides[0][one], sides[1][other]])
+    else:
+        outside = shapely.get_parts(along.difference(shapely.union_all(_true_shapes(graph, ends))))
+        outside = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(outside), directed=True))
+        line = shapely.get_coordinates(outside[shapely.length(outside).argmax()] if len(outside) else along)
+    return Opening(flow.value, line, _middle(line), graph.sensors_of(graph.node_of[ends]))
+
+
+def _beside(flow: Flow, label: Ints, part: int) -> Ints:
+    """A part, and those of the sensors that it links to which could end the chain in its place."""
+    graph, node = flow.graph, flow.graph.node_of[part]
+    nodes = np.append(graph.head[graph.first[node] : graph.first[node + 1]], node) if not graph.shared[node] else []
+    nodes = [other for other in nodes if label[other] == label[node] and not graph.shared[other]]
+    parts = np.concatenate([[part], *(graph.parts_of(other) for other in nodes[-_MOST_NEIGHBOURS:])])
+    return np.unique(parts[~np.isnan(graph.parts.anchor[parts, 0])])
+
+
+def _true_shapes(graph: Graph, parts: Ints) -> Array:
+    shapes, circles = graph.shapes.geometry[parts], graph.parts.circle[parts]
+    cut = np.isfinite(circles[:, 2])
+    discs = shapely.buffer(shapely.points(circles[cut, :2]), circles[cut, 2], quad_segs=64)
+    within = shapely.intersection(shapes[cut], discs)
+    shapes[cut] = np.where(shapely.is_empty(within), shapes[cut], within)
+    return np.asarray(shapes)
+
+
+def _merged(bridges: list[Opening], mesh: _Mesh) -> list[Opening]:
+    """One gap for each set of bridges that lie side by side: as weak as the weakest, and as long as the longest."""
+    bridges = sorted(bridges, key=lambda bridge: -bridge.width)
+    lines = np.array([shapely.LineString(bridge.line) for bridge in bridges])
+    levels = np.array([bridge.barriers for bridge in bridges])
+    several_assets = len(mesh.graph.turns) > 1
+    gaps: dict[int, Opening] = {}
+    home = np.arange(len(bridges))
+    for number, bridge in enumerate(bridges):
+        middle = shapely.Point(bridge.place)
+        longer = np.flatnonzero((levels[:number] != bridge.barriers) | several_assets)
+        for other in longer[np.argsort(shapely.distance(middle, lines[longer]))[:8]]:
+            if _alongside(bridge, lines[other], mesh):
+                home[number] = home[other]
+                break
+        gap = gaps.setdefault(home[number], bridge)
+        if bridge.barriers < gap.barriers:
+            gaps[home[number]] = replace(gap, barriers=bridge.barriers, place=bridge.place)
+    return list(gaps.values())
+
+
+def _alongside(bridge: Opening, line: Geometry, mesh: _Mesh) -> bool:
+    """Whether a bridge's middle faces a longer line that runs the same way, with only the ground between."""
+    middle = shapely.Point(bridge.place)
+    along = line.project(middle)
+    if not (0 < along < line.length or line.is_closed or line.distance(middle) < TOUCH):
+        return False
+    stretch = shapely.get_coordinates(substring(line, max(0, along - bridge.width / 2), along + bridge.width / 2))
+    same_way = (stretch[-1] - stretch[0]) @ (bridge.line[-1] - bridge.line[0]) >= 0
+    return bool((same_way or line.is_closed) and mesh.room.covers(shapely.shortest_line(middle, line)))
+
+
+def _middle(line: Floats) -> Floats:
+    return np.array(shapely.LineString(line).interpolate(0.5, normalized=True).coords[0])
+
+
+@compiled
+def _turns(starts: Floats, ends: Floats, centre: Floats) -> Ints:
+    turns = np.empty(len(starts), np.int64)
+    for step in range(len(starts)):
+        turns[step] = turn(starts[step, 0], starts[step, 1], ends[step, 0], ends[step, 1], centre[0], centre[1])
+    return turns
