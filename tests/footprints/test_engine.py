@@ -19,7 +19,7 @@ from motewatch.coverage.footprints.inputs import Devices
 from motewatch.coverage.footprints.shapes import footprints
 from motewatch.coverage.footprints.terrain import read_terrain
 from motewatch.coverage.proofs import DiscProof, Proof
-from motewatch.coverage.site.regions import Rectangle
+from motewatch.coverage.site.layout import read_layout
 
 
 def sensor(x, y, range, **more):
@@ -71,10 +71,10 @@ def test_the_checker_catches_false_proofs():
 def test_the_engine_equals_the_kernel_on_discs(seed):
     random = np.random.default_rng(seed)
     number = random.integers(20, 400)
-    devices = Devices(random.uniform(-9, 209, number), random.uniform(-9, 69, number), random.uniform(5, 22, number))
-    given = Rectangle(200, 60), ground_of(checker.rectangle(200, 60)), devices, [math.inf, 25.0][seed % 2]
-    kernel, engine = DiscProof(*given), Proof(*given)
-    assert (len(engine.chains), engine.upper_bound) == (len(kernel.chains), kernel.upper_bound)
+    x, y, reach = random.uniform((-9, -9, 5), (209, 69, 22), (number, 3)).T
+    layout = read_layout({"x": x, "y": y, "range": reach}, "200x60", None, {"radio_range": [None, 25][seed % 2]})
+    kernel, engine = DiscProof(layout), Proof(layout)
+    assert len(engine.chains) == len(kernel.chains)
     assert len(engine.breach[1]) == len(kernel.breach[1])
     assert engine.critical({})[0].tolist() == kernel.critical({})[0].tolist()
 

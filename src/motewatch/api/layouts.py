@@ -36,6 +36,7 @@ def audit(
     region: RegionChoice,
     *,
     range: float | None = None,
+    barriers: int = 1,
     failure: FailureChance = 0.0,
     trials: int = 1000,
     output: PathLike | Sequence[PathLike] = (),
@@ -44,19 +45,21 @@ def audit(
     progress: ProgressListener = silent,
     **site: Unpack[TerrainOptions],
 ) -> Audit:
-    """Prove a layout's barriers and find its weakest crossing.
+    """Prove a layout's barriers, and find its gaps and its weakest crossing.
 
     A barrier is a chain of overlapping sensors that every intruder must pass. The most barriers that share no sensor
     are found as a maximum flow (Kumar, Lai and Arora, "Barrier coverage with wireless sensors", 2005). The answer
-    carries its proof: the chains, and a crossing that no more sensors than that can see (Menger's theorem).
+    carries its proof: the chains, and a crossing that no more sensors than that can see (Menger's theorem). Sensors
+    may be discs, sectors or beams, and what each sees is cut by buildings, screens and terrain.
 
     Args:
         range: How far a sensor sees, in metres, if the layout gives it no range of its own.
+        barriers: How many barriers are wanted. Each stretch that has fewer is reported as a gap.
         trials: How many random sets of failures to count, when `failure` is above 0.
         output: Files to write: pictures (.png, .svg or .pdf), or maps for a GIS (.geojson, .gpkg, .kml or .kmz).
 
     Returns:
-        The number of barriers, with its proof.
+        The number of barriers with its proof, the gaps, the critical sensors and the intruder's best path.
 
     Example:
         >>> result = motewatch.audit({"id": ["a", "b"], "x": [25, 75], "y": [20, 20]}, "100x50", range=30)
@@ -66,12 +69,11 @@ def audit(
     outputs = [Path(path) for path in ([output] if isinstance(output, str | os.PathLike) else output)]
     for path in outputs:
         (check_output if is_gis_output(path) else check_figure_output)(path, layout, region)
-    failure = check_failure(failure)
+    failure, wanted = check_failure(failure), check_count("barriers", barriers, 1, MAX_SENSORS)
     surveyed = read_layout(layout, region, range, site)
-    result = auditing.audit(surveyed)
+    result = auditing.audit(surveyed, wanted)
     if failure:
-        ground, radio = surveyed.region, surveyed.site.radio
-        experiment = auditing.FailingLayout(ground.sensors(*surveyed.discs.T.copy()), ground.walls, radio, failure)
+        experiment = auditing.FailingLayout(result.drawing.proof, failure)
         with workers(jobs) as executor:
             numbers = np.arange(check_trials(trials, len(surveyed)))
             counts = run_trials(experiment, task_seed(seed), numbers, executor, progress=progress)

@@ -47,7 +47,7 @@ def find_crossing(graph: Graph, cut: Ints, asset: int = 0, near: Floats | None =
 
 
 def weakest_line(graph: Graph, lines: Floats) -> tuple[int | None, Floats]:
-    """Of some straight crossings, the one that the fewest sensors see, and how many do. Obstacles may block them all."""
+    """How many sensors see the weakest of some straight crossings, and that one. Obstacles may block them all."""
     packed = pack(shapely.linestrings(lines), np.tile((0, 0, np.inf), (len(lines), 1)), np.zeros(len(lines), bool))
     line, part = meetings(stacked(packed, graph.parts), graph.centres[:0], len(lines))[0].T - [[0], [len(lines)]]
     owner = graph.shapes.owner[part]

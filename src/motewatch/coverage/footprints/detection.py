@@ -16,6 +16,7 @@ from motewatch.coverage.footprints.crossing import find_crossing
 from motewatch.coverage.footprints.cuts import improved_cut
 from motewatch.coverage.footprints.graph import Graph, build_graph
 from motewatch.coverage.footprints.inputs import Devices, Ground
+from motewatch.coverage.footprints.overlap import TooLargeError
 from motewatch.coverage.footprints.shapes import TOUCH, mounted, outlines
 
 Chance = Callable[[Ints, Floats], Floats]  # that each of some sensors detects a target at its distance
@@ -23,7 +24,7 @@ Chance = Callable[[Ints, Floats], Floats]  # that each of some sensors detects a
 _CERTAIN = 30.0  # the weight of a sensor that never misses
 _UNITS = 1e6  # of a flow, to a weight of 1
 _MOST_RINGS = 40
-_MOST_ARCS = 2_000_000
+_MOST_ARCS = 500_000
 _MOST_PIECES = 50_000
 
 
@@ -38,6 +39,8 @@ def least_seen_path_by_distance(graph: Graph, chance: Chance) -> Floats:
     Where the site is too large for fine nests, coarse ones find the place, and fine ones the path there.
     """
     everyone = graph.sensors_of(graph.alive)
+    if 2 * len(everyone) > _MOST_PIECES or len(graph.head) > 4 * _MOST_ARCS:
+        raise TooLargeError("The site has too many footprints to nest.")
     rings = _rings(len(everyone), len(graph.head))
     path = _nested_path(graph, chance, everyone, np.full(len(everyone), rings))
     if rings == _MOST_RINGS:

@@ -16,7 +16,7 @@ from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.compiled import compiled
 from motewatch.core.errors import MotewatchError
 from motewatch.coverage.footprints.inputs import Devices, Ground
-from motewatch.coverage.footprints.overlap import Parts, meetings, pack
+from motewatch.coverage.footprints.overlap import Parts, TooLargeError, meetings, pack
 from motewatch.coverage.footprints.shapes import Shapes, joined, mounted, outlines, reach_of, within
 
 SHARED = -1  # the owner of an obstacle or of the sides, which any number of chains may pass through
@@ -152,7 +152,7 @@ class Graph:
 def build_graph(ground: Ground, devices: Devices) -> Graph:
     for count, most, what in ((len(devices), MAX_SENSORS, "sensors"), (len(ground.targets), MAX_ASSETS, "assets")):
         if count > most:
-            raise MotewatchError(f"A site of this kind may have up to {most:,} {what}; this one has {count:,}.")
+            raise TooLargeError(f"A site of this kind may have up to {most:,} {what}; this one has {count:,}.")
     devices = mounted(ground, devices)
     fixed = np.array([*(ground.sides or ()), *ground.obstacles], object)
     seen = within(ground.outline, outlines(ground, devices, _SIDES, "proved"))

@@ -41,10 +41,6 @@ class Ground:
     impassable: tuple[Geometry, ...] = ()
     terrain: "Terrain | None" = None
 
-    @property
-    def bare(self) -> bool:
-        return not (self.buildings or self.screens or self.impassable or self.terrain or self.area.interiors)
-
     @cached_property
     def targets(self) -> Array:
         """The assets as separate polygons. To reach a building that houses one is to reach it."""
@@ -132,11 +128,6 @@ class Devices:
 
     def __getitem__(self, chosen: Ints | Flags) -> "Devices":
         return replace(self, **{column.name: getattr(self, column.name)[chosen] for column in fields(self)})
-
-    @property
-    def plain(self) -> bool:
-        """Whether all are whole discs."""
-        return bool((self.fov >= 360).all() and not self.min_range.any() and not self.is_beam.any())
 
     @cached_property
     def points(self) -> Floats:

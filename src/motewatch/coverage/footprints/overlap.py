@@ -22,6 +22,10 @@ _LINE, _POLYGON, _DISC = 0, 1, 2
 _NOWHERE = (math.nan, math.nan)
 
 
+class TooLargeError(MotewatchError):
+    """The site is past a limit of the general engine."""
+
+
 class Parts(NamedTuple):
     kind: Ints
     circle: Floats  # x, y and radius, which is infinite where no circle cuts the part
@@ -82,8 +86,8 @@ def meetings(parts: Parts, centres: Floats, split: int = 0) -> tuple[Array, Arra
     return pairs, turns
 
 
-def _too_dense() -> MotewatchError:
-    return MotewatchError(
+def _too_dense() -> TooLargeError:
+    return TooLargeError(
         f"The footprints overlap in more than {MAX_LINKS:,} pairs, which is the most for a site of this kind. "
         "Check the units of the ranges, or audit the site in parts."
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Protocol
 
@@ -18,6 +18,12 @@ RangeLike = float | str | Sequence[float] | Mapping[float, float]
 class Sensing(Protocol):
     def radius(self, nominal: Floats) -> Floats: ...
 
+    def reach(self, nominal: Floats) -> Floats:
+        """The distance beyond which detection is taken to be impossible."""
+
+    def probability(self, distance: Floats, nominal: Floats) -> Floats:
+        """Of detection, at a distance within reach."""
+
 
 @dataclass(frozen=True)
 class Binary:
@@ -25,6 +31,12 @@ class Binary:
 
     def radius(self, nominal: Floats) -> Floats:
         return nominal
+
+    def reach(self, nominal: Floats) -> Floats:
+        return nominal
+
+    def probability(self, distance: Floats, nominal: Floats) -> Floats:
+        return np.ones_like(distance)
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,15 @@ class Shadowing:
     def radius(self, nominal: Floats) -> Floats:
         margin_db = self.sigma * NormalDist().inv_cdf(self.detection)
         return nominal * math.pow(10, -margin_db / (10 * self.exponent))
+
+    def reach(self, nominal: Floats) -> Floats:
+        return replace(self, detection=0.01).radius(nominal)
+
+    def probability(self, distance: Floats, nominal: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        loss_db = 10 * self.exponent * np.log10(np.maximum(distance / nominal, 1e-30))
+        return np.asarray(ndtr(-loss_db / self.sigma) if self.sigma else np.ones_like(distance))
 
 
 @dataclass(frozen=True)
@@ -63,6 +84,12 @@ class Elfes:
     def radius(self, nominal: Floats) -> Floats:
         radii: Floats = np.minimum(nominal, self.certain + (-math.log(self.detection) / self.decay) ** (1 / self.power))
         return radii
+
+    def reach(self, nominal: Floats) -> Floats:
+        return nominal
+
+    def probability(self, distance: Floats, nominal: Floats) -> Floats:
+        return np.exp(-self.decay * np.maximum(distance - self.certain, 0) ** self.power)
 
 
 SENSING: dict[str, type[Sensing]] = {"binary": Binary, "shadowing": Shadowing, "elfes": Elfes}
