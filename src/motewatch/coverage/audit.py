@@ -209,7 +209,9 @@ def audit(layout: Layout, wanted: int = 1) -> Audit:
         return as_path(layout.coordinates.from_metres(points))
 
     def as_gap(gap: Opening) -> Gap:
-        return Gap(gap.barriers, round(gap.width, 3), *given(gap.place[None]), layout.names(gap.between), given(gap.line))
+        return Gap(
+            gap.barriers, round(gap.width, 3), *given(gap.place[None]), layout.names(gap.between), given(gap.line)
+        )
 
     breach = Breach(layout.names(cut), given(crossing))
     return Audit(

@@ -1,25 +1,36 @@
 """Pictures of a plan, an audit and a schedule."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 from matplotlib.axes import Axes
-from matplotlib.collections import EllipseCollection
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from motewatch.core.arrays import Floats
-from motewatch.report.figures import COLOURS, DANGER, new_figure
+from motewatch.report.figures import COLOURS, DANGER, label, new_figure
 
 if TYPE_CHECKING:
     from motewatch.coverage.audit import Audit, Drawing
+    from motewatch.coverage.footprints.gaps import Opening
     from motewatch.coverage.random.planning import Plan
     from motewatch.coverage.schedule import Schedule
 
-_MOST_DISCS = 5000
+_MOST_FOOTPRINTS = 5000
+_MOST_CRITICAL = 60  # more marks than this would hide the sensors
+_MOST_ZOOMS, _ZOOMS_A_ROW, _MOST_NUMBERED = 12, 3, 40
+_GAP = "#C00000"
+_ROLES = {
+    "building": ("#4D4D4D", "Building"),
+    "screen": ("#2E6B2E", "Screen"),
+    "impassable": ("#8C6D46", "Impassable"),
+    "asset": ("#6A3D9A", "Asset"),
+}
 _MOST_STRIPS = 4
 _STRIP_SHAPE = 5  # a longer field is drawn in strips, one above the other
 
@@ -52,72 +63,121 @@ def draw_schedule(schedule: "Schedule") -> Figure:
 
 
 def draw_audit(audit: "Audit", *, new_from: int | None = None) -> Figure:
-    """Sensors from position `new_from` on are marked as added. A very long field is shown about its crossing."""
+    """The site, and under it a closer view of each of the worst gaps.
+
+    Sensors from position `new_from` on are marked as added. A very long field is shown about its crossing.
+    """
     drawing = audit.drawing
-    discs = drawing.layout.discs
-    pad = min(float(np.median(discs[:, 2])), drawing.layout.region.diameter / 10) if len(discs) else 1.0
-    west, south, east, north = np.add(drawing.layout.region.bounds, (-pad, -pad, pad, pad))
+    discs, region = drawing.layout.discs, drawing.layout.region
+    reach = float(np.median(discs[:, 2])) if len(discs) else 0.0
+    pad = float(np.clip(reach, region.diameter / 100, region.diameter / 10))
+    west, south, east, north = np.add(region.bounds, (-pad, -pad, pad, pad))
     height = north - south
-    title = f"{audit.barriers} barriers" if audit.exact else f"{audit.barriers} to {audit.upper_bound} barriers"
-    title += f"; the weakest crossing is seen by {audit.sensing_barriers}"
-    if east - west > (longest := 2 * _MOST_STRIPS * _STRIP_SHAPE * height):
+    title = f"{audit.barriers}" if audit.exact else f"{audit.barriers} to {audit.upper_bound}"
+    title += f" barrier{'s' * (title != '1')}; the weakest crossing is seen by {audit.sensing_barriers}"
+    if drawing.gaps:
+        title += f"; {len(drawing.gaps):,} gap{'s' * (len(drawing.gaps) > 1)} with fewer than {audit.wanted}"
+    if not region.closed and east - west > (longest := 2 * _MOST_STRIPS * _STRIP_SHAPE * height):
         west = min(max(west, drawing.crossing[:, 0].mean() - longest / 2), east - longest)
-        east, title = west + longest, f"{title} (only the stretch about it is shown)"
-    strips = min(_MOST_STRIPS, math.ceil((east - west) / height / _STRIP_SHAPE))
+        east, title = west + longest, f"{title} (only the stretch about the crossing is shown)"
+    strips = 1 if region.closed else min(_MOST_STRIPS, math.ceil((east - west) / height / _STRIP_SHAPE))
     span = (east - west) / strips
-    figure = new_figure(10, min(9, strips * (9.3 * height / span + 0.35) + 1.2))
-    for strip, axes in enumerate(figure.subplots(strips, squeeze=False)[:, 0]):
-        axes.set(xlim=(west + strip * span, west + (strip + 1) * span), ylim=(south, north), aspect="equal")
-        _draw_field(axes, drawing, new_from)
+    zooms = [(number, gap) for number, gap in enumerate(drawing.gaps, 1) if gap.width < region.diameter / 2][
+        :_MOST_ZOOMS
+    ]
+    rows = math.ceil(len(zooms) / _ZOOMS_A_ROW)
+    heights = [min(8, strips * (9.3 * height / span + 0.35) + 0.2), *[3.3] * rows]
+    figure = new_figure(10, sum(heights) + 1.2)
+    grid = figure.add_gridspec(1 + rows, _ZOOMS_A_ROW, height_ratios=heights)
+    for strip, axes in enumerate(grid[0, :].subgridspec(strips, 1).subplots(squeeze=False)[:, 0]):
+        axes.set(xlim=(west + strip * span, west + (strip + 1) * span), ylim=(south, north))
+        _draw_site(axes, drawing, new_from)
         axes.set_ylabel("y (m)" if drawing.layout.coordinates.local else "North (m)")
     axes.set_xlabel("x (m)" if drawing.layout.coordinates.local else "East (m)")
-    legend = [
-        Line2D([], [], color=COLOURS[0], marker="o", markersize=3, label="Barrier (one colour each)"),
-        Line2D([], [], color="grey", marker=".", linestyle="", label="Spare sensor"),
-        Line2D([], [], color=DANGER, linestyle="--", linewidth=2, label="Weakest crossing"),
-        Line2D([], [], color=DANGER, marker="X", linestyle="", label="Sees the crossing"),
-    ]
-    if new_from is not None:
-        legend.append(Line2D([], [], color="black", marker="*", markersize=10, linestyle="", label="Added"))
+    for place, (number, gap) in enumerate(zooms):
+        axes = figure.add_subplot(grid[1 + place // _ZOOMS_A_ROW, place % _ZOOMS_A_ROW])
+        _draw_gap(axes, drawing, gap, reach, new_from)
+        axes.set_title(f"Gap {number}: {gap.width:,.1f} m wide, {gap.barriers} of {audit.wanted} barriers", size=10)
+    labelled = {
+        name: mark for axes in figure.axes for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
     figure.suptitle(title)
-    figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
+    figure.legend(labelled.values(), labelled, loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     return figure
 
 
-def _draw_field(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
-    discs, region = drawing.layout.discs, drawing.layout.region
-    west, east = axes.get_xlim()
-    visible = (discs[:, 0] + 3 * discs[:, 2] >= west) & (discs[:, 0] - 3 * discs[:, 2] <= east)
-    crowded = bool(visible.sum() > _MOST_DISCS)
-    for ring in shapely.get_rings(region.outline()[0]):
-        axes.plot(*shapely.get_coordinates(ring).T, color="black", linewidth=1)
-    axes.plot(*discs[visible, :2].T, "," if crowded else ".", color="grey", markersize=3, rasterized=crowded)
+def _draw_gap(axes: Axes, drawing: "Drawing", gap: "Opening", reach: float, new_from: int | None) -> None:
+    low, high = gap.line.min(axis=0), gap.line.max(axis=0)
+    (x, y), half = (low + high) / 2, 0.6 * (high - low).max() + max(2.2 * reach, 10)
+    axes.set(xlim=(x - half, x + half), ylim=(y - half, y + half))
+    axes.tick_params(labelsize=8)
+    _draw_site(axes, drawing, new_from)
+    for name, point in zip(drawing.layout.names(gap.between), drawing.layout.discs[gap.between, :2], strict=True):
+        axes.annotate(label(name, 16), point, (4, -11), textcoords="offset points", size=8, zorder=6)
+
+
+def _draw_site(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
+    layout = drawing.layout
+    (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
+    axes.set(aspect="equal", autoscale_on=False)
+    if terrain := layout.site.terrain and drawing.proof.ground.terrain:
+        x, y = np.meshgrid(np.linspace(west, east, 200), np.linspace(south, north, 200))
+        levels = np.ma.masked_invalid(terrain.heights_at(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape))
+        axes.imshow(levels, "Greys_r", alpha=0.25, extent=(west, east, south, north), origin="lower")
+    _draw_shapes(axes, shapely.get_rings(shapely.get_parts(layout.region.outline()[0])), "black", 1, None)
+    for role, (colour, name) in _ROLES.items():
+        _draw_shapes(axes, layout.site.shapes(role), colour, 0.85, name, zorder=2.5)
+    points, reach = layout.discs[:, :2], layout.discs[:, 2:] + np.nan_to_num(shapely.length(layout.beam))[:, None]
+    shown = ((points + reach >= (west, south)) & (points - reach <= (east, north))).all(axis=1)
+    crowded = bool(shown.sum() > _MOST_FOOTPRINTS)
+    shapes, spare = np.full(len(layout), None), shown.copy()
     if not crowded:
-        _draw_discs(axes, discs[visible], "grey", 0.06)
+        shapes[shown] = drawing.footprints(np.flatnonzero(shown))
     for number, chain in enumerate(drawing.chains):
-        colour = COLOURS[number % len(COLOURS)]
-        line = discs[np.append(chain, chain[0]) if region.closed else chain, :2]
-        axes.plot(*line.T, "-" if crowded else "o-", color=colour, markersize=3, linewidth=0.4 if crowded else 1.2)
+        colour, spare[chain] = COLOURS[number % len(COLOURS)], False
+        _draw_shapes(axes, shapes[chain], colour, max(0.03, 0.5 / max(2, len(drawing.chains))), None)
+        # Lines between the positions of discs follow their chain; between sectors or loops they would mislead.
+        if layout.plain and layout.site.plain and len(getattr(layout.region, "assets", ())) < 2:
+            line = points[np.append(chain, chain[0]) if layout.region.closed else chain]
+            axes.plot(*line.T, color=colour, linewidth=0.4 if crowded else 1.2)
         if not crowded:
-            _draw_discs(axes, discs[chain[visible[chain]]], colour, 0.3 / max(2, len(drawing.chains)))
-    axes.plot(*drawing.crossing.T, "--", color=DANGER, linewidth=2)
-    axes.plot(*discs[drawing.cut, :2].T, "X", color=DANGER, markersize=7)
-    if new_from is not None:
-        axes.plot(*discs[new_from:, :2].T, "*", color="black", markersize=10)
+            axes.plot(
+                *points[chain].T, "o", color=colour, markersize=3, label=None if number else "In a barrier", zorder=3
+            )
+    _draw_shapes(axes, shapes[spare], "grey", 0.08 if drawing.chains else 0.25, None)
+    _mark(axes, points[spare], "," if crowded else ".", "grey", 3, "In no barrier", rasterized=crowded)
+    if len(drawing.critical) <= _MOST_CRITICAL:
+        _mark(axes, points[drawing.critical], "o", "black", 7, "Critical", fillstyle="none", markeredgewidth=0.7)
+    _mark(axes, layout.gateways, "^", "black", 7, "Gateway")
+    _mark(axes, drawing.crossing, "--", DANGER, 0, "Weakest crossing", linewidth=2)
+    if drawing.best_path is not drawing.crossing:
+        _mark(axes, drawing.best_path, ":", "black", 0, "Least likely to be detected", linewidth=2)
+    _mark(axes, points[drawing.cut], "X", DANGER, 7, "Sees the crossing")
+    _mark(axes, points[len(points) if new_from is None else new_from :], "*", "black", 10, "Added")
+    if drawing.gaps:
+        lines = LineCollection([gap.line for gap in drawing.gaps], colors=_GAP, linewidths=3, label="Gap", zorder=5)
+        axes.add_collection(lines)
+    for number, gap in enumerate(drawing.gaps[:_MOST_NUMBERED], 1):
+        axes.annotate(str(number), gap.place, (6, 6), textcoords="offset points", color=_GAP, weight="bold", zorder=6)
 
 
-def _draw_discs(axes: Axes, discs: Floats, colour: str, alpha: float) -> None:
-    sizes = 2 * discs[:, 2]
-    axes.add_collection(
-        EllipseCollection(
-            sizes,
-            sizes,
-            0,
-            units="xy",
-            offsets=discs[:, :2],
-            offset_transform=axes.transData,
-            color=colour,
-            alpha=alpha,
-        ),
-        autolim=False,
-    )
+def _mark(axes: Axes, points: Floats, style: str, colour: str, size: float, name: str, **more: Any) -> None:
+    if len(points):
+        axes.plot(*points.T, style, color=colour, markersize=size, label=name, zorder=4, **more)
+
+
+def _draw_shapes(axes: Axes, shapes: Any, colour: str, alpha: float, name: str | None, zorder: float = 1) -> None:
+    parts = shapely.get_parts(np.array(shapes, object))
+    parts = parts[~shapely.is_empty(parts)]
+    kinds = shapely.get_dimensions(parts)
+    paths = [
+        Path.make_compound_path(*(Path(shapely.get_coordinates(ring), closed=True) for ring in shapely.get_rings(area)))
+        for area in shapely.orient_polygons(parts[kinds == 2])
+    ]
+    rim = to_rgba(colour, min(1, 1.5 * alpha))
+    axes.add_collection(PathCollection(paths, fc=to_rgba(colour, alpha), ec=rim, linewidths=0.5, zorder=zorder))
+    lines = [shapely.get_coordinates(line) for line in parts[kinds == 1]]
+    axes.add_collection(LineCollection(lines, colors=colour, linewidths=2 if name else 1, zorder=zorder))
+    _mark(axes, shapely.get_coordinates(parts[kinds == 0]), "s", colour, 6, "_")
+    if name and len(parts):
+        axes.plot([], [], "s", color=colour, label=name)

@@ -49,11 +49,15 @@ class Terrain:
         x, y = self.transform[:2, :2] @ cells.T + self.transform[:2, 2:]
         return np.column_stack(self.projection.transform(x, y, direction="INVERSE") if self.projection else (x, y))
 
-    def known(self, points: Floats) -> Flags:
+    def heights_at(self, points: Floats) -> Floats:
         cells = np.floor(self.to_cells(points))
-        known: Flags = ((cells >= 0) & (cells < self.heights.shape[::-1])).all(axis=1)
-        known[known] = ~np.isnan(self.heights[tuple(cells[known].astype(int).T[::-1])])
-        return known
+        on_raster = ((cells >= 0) & (cells < self.heights.shape[::-1])).all(axis=1)
+        heights = np.full(len(points), np.nan)
+        heights[on_raster] = self.heights[tuple(cells[on_raster].astype(int).T[::-1])]
+        return heights
+
+    def known(self, points: Floats) -> Flags:
+        return ~np.isnan(self.heights_at(points))
 
     def cell_size(self) -> float:
         return float(np.linalg.norm(self._steps(np.zeros((1, 2)))[0], axis=1).max())
