@@ -17,6 +17,7 @@ Barrier = list[Ints]  # cycles of arcs which between them wind round every asset
 
 _ROUNDS = 8
 _ROOTS = 2
+_ORDERS_A_SENSOR = 10
 _MOST_ROUTES = 600
 _MOST_ARC_VISITS = 6_000_000
 
@@ -36,7 +37,7 @@ def find_barriers(
             barriers = done + [[*barrier, loop] for barrier, loop in zip(short, loops, strict=False)]
     barriers = max(barriers, list(known), key=len)
     routes = int(effort * min(_MOST_ROUTES, _MOST_ARC_VISITS // (len(graph.head) + 1) // len(flows)))
-    while len(barriers) < enough and (more := _one_more(flows, barriers, max(routes, not barriers))):
+    while len(barriers) < enough and (more := _one_more(flows, barriers, routes if barriers else max(routes, _ROUNDS))):
         barriers = more
     return barriers
 
@@ -47,26 +48,57 @@ def sensors_in(graph: Graph, barrier: Barrier) -> Ints:
     return graph.sensors_of(np.concatenate([np.roll(nodes, -(nodes == graph.sides).argmax()) for nodes in cycles]))
 
 
+def in_order(graph: Graph, barrier: Barrier) -> Ints | None:
+    """A barrier's sensors as a chain in which neighbours link, or None if no such order is found.
+
+    That takes a search only where a loop comes back to a sensor. Obstacles and terrain lift the demand.
+    """
+    sensors, nodes, ground = sensors_in(graph, barrier), graph.head[barrier[0]], graph.ground
+    if len(barrier) > 1 or len(sensors) == (~graph.shared[nodes]).sum():
+        return sensors
+    if ground.terrain or len(ground.obstacles) or len(ground.opaque):
+        return sensors
+    place = {sensor: number for number, sensor in enumerate(sensors.tolist())}
+    linked: list[set[int]] = [set() for _ in sensors]
+    for node in np.flatnonzero(graph.nodes_of(sensors)):
+        others = graph.owner[graph.head[graph.first[node] : graph.first[node + 1]]].tolist()
+        linked[place[graph.owner[node]]] |= {place[other] for other in others if other in place}
+    orders = [[0]]
+    for _ in range(_ORDERS_A_SENSOR * min(len(sensors), 100) + len(sensors)):
+        if not orders:
+            break
+        if len(order := orders.pop()) == len(sensors):
+            return sensors[order]
+        orders += [[*order, number] for number in sorted(linked[order[-1]] - {*order}, reverse=True)]
+    return None
+
+
 def _surrounds(graph: Graph, barrier: Barrier, asset: int) -> bool:
     return any(graph.turns[asset, cycle].sum() for cycle in barrier)
 
 
 def _separate_loops(flow: Flow) -> list[Ints]:
-    """Loops that share no sensor. A piece whose sensor another loop has taken is left out, and the flow found again."""
-    graph, best = flow.graph, []
+    """Loops that share no sensor. A piece whose sensor has been used already is left out, and the flow found again.
+
+    A loop may need two pieces of one sensor, but one that does not is easier to follow, and is preferred.
+    """
+    graph, best, most = flow.graph, [], (0, 0)
     for _ in range(_ROUNDS):
-        user = np.full(len(graph.devices) + 1, -1)
-        loops, alive = [], flow.capacity > 0
-        for number, loop in enumerate(_loops(flow)):
+        taken = np.zeros(len(graph.devices), bool)
+        loops, plain, alive = [], 0, flow.capacity > 0
+        shared, repeated = np.zeros((2, len(graph)), bool)
+        for loop in _loops(flow):
             nodes = graph.head[loop][~graph.shared[graph.head[loop]]]
-            clashes = user[graph.owner[nodes]] >= 0
-            user[graph.owner[nodes]] = number
-            alive[nodes[clashes]] = False
-            loops += [] if clashes.any() else [loop]
-        best = max(best, loops, key=len)
-        if (alive == (flow.capacity > 0)).all():
+            shared[nodes] = taken[graph.owner[nodes]]
+            repeated[np.delete(nodes, np.unique(graph.owner[nodes], return_index=True)[1])] = True
+            taken[graph.owner[nodes]] = True
+            if not shared[nodes].any() and in_order(graph, [loop]) is not None:
+                loops, plain = [*loops, loop], plain + (not repeated[nodes].any())
+        if (len(loops), plain) > most:
+            best, most = loops, (len(loops), plain)
+        if not (shared | repeated).any():
             break
-        flow = max_flow(graph, flow.asset, alive)
+        flow = max_flow(graph, flow.asset, alive & ~(shared if shared.any() else repeated))
     return best
 
 
@@ -203,6 +235,9 @@ def _one_more(flows: Sequence[Flow], barriers: list[Barrier], routes: int) -> li
         barriers[chosen], members[chosen] = barrier, sensors_in(graph, barrier)
         users[members[chosen]] += 1
         contested: Flags = users > 1
+        if in_order(graph, barrier) is None:
+            history[members[chosen]] += 1
+            continue
         if not contested.any():
             return barriers
         history[contested] += 1

@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from motewatch.core.arrays import Ints
-from motewatch.coverage.footprints.chains import Barrier, find_barriers, sensors_in
+from motewatch.coverage.footprints.chains import Barrier, find_barriers, in_order, sensors_in
 from motewatch.coverage.footprints.cuts import cut_of, improved_cut
 from motewatch.coverage.footprints.flow import Flow, max_flow
 from motewatch.coverage.footprints.graph import Graph
@@ -41,10 +42,10 @@ class Count:
         """All that the barriers pass through."""
         return self.graph.head[np.concatenate([np.empty(0, np.int64), *itertools.chain(*self.barriers)])]
 
-    @property
+    @cached_property
     def chains(self) -> list[Ints]:
-        """Each barrier's sensors."""
-        return [sensors_in(self.graph, barrier) for barrier in self.barriers]
+        """Each barrier's sensors, in order."""
+        return [chain for barrier in self.barriers if (chain := in_order(self.graph, barrier)) is not None]
 
 
 def count(graph: Graph, enough: int | None = None) -> Count:

@@ -75,8 +75,18 @@ class _Mesh:
     graph: Graph
 
     @cached_property
+    def slack(self) -> float:
+        """How far a step may stray from the ground, so that a smooth curve needs few points."""
+        outline = self.graph.ground.outline
+        return float(min(typical_size(self.graph), outline.area / outline.length) / 200)
+
+    @cached_property
+    def outline(self) -> Geometry:
+        return self.graph.ground.outline.simplify(self.slack / 2)
+
+    @cached_property
     def room(self) -> Geometry:
-        room = self.graph.ground.outline.buffer(10 * TOUCH, join_style="bevel")
+        room = self.outline.buffer(self.slack, join_style="mitre")
         shapely.prepare(room)
         return room
 
@@ -84,7 +94,7 @@ class _Mesh:
     def points(self) -> tuple[Floats, Ints]:
         """Each point, and its part or -1."""
         graph, anchors = self.graph, self.graph.parts.anchor
-        outline, owner = graph.ground.outline, graph.shapes.owner
+        outline, owner = self.outline, graph.shapes.owner
         spacing = max(typical_size(graph), outline.length / 4000)
         living = graph.alive[graph.node_of] & ~np.isnan(anchors[:, 0])
         seen = np.flatnonzero(living & (owner >= 0))
@@ -96,7 +106,7 @@ class _Mesh:
         first = np.searchsorted(of, np.arange(len(shaped)))
         tips = np.unique([np.lexsort((key, of))[first] for key in (*corners.T, *-corners.T)])
         fixed = np.flatnonzero(living & (owner < 0))
-        rims = shapely.segmentize(graph.shapes.geometry[fixed], spacing)
+        rims = shapely.segmentize(shapely.simplify(graph.shapes.geometry[fixed], self.slack / 2), spacing)
         on_rims, rim = shapely.get_coordinates(rims, return_index=True)
         border = shapely.get_coordinates(outline.segmentize(spacing))
         parts = np.concatenate([seen, shaped[of[tips]], fixed[rim], np.full(len(border), -1)])
@@ -115,7 +125,7 @@ class _Mesh:
         cost = np.hypot(*(points[pairs[:, 0]] - points[pairs[:, 1]]).T) + TOUCH
         if self.graph.ground.assets:
             shapely.prepare(walls := self.graph.ground.exit)
-            cost[shapely.dwithin(walls, shapely.points(points), TOUCH)[pairs].all(axis=1)] *= _ALONG_ASSET
+            cost[shapely.dwithin(walls, shapely.points(points), self.slack)[pairs].all(axis=1)] *= _ALONG_ASSET
         return pairs.T.ravel(), pairs.T[::-1].ravel(), np.tile(cost, 2)
 
     def turns(self, starts: Floats, ends: Floats, asset: int) -> Ints:
