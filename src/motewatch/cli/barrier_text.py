@@ -9,7 +9,7 @@ from motewatch.cli.display import columns, counted, listed
 
 if TYPE_CHECKING:
     from motewatch.api.random_fields import Sweep
-    from motewatch.coverage.audit import Audit
+    from motewatch.coverage.audit import Audit, Path
     from motewatch.coverage.random.planning import Plan
     from motewatch.coverage.random.simulation import Simulation
     from motewatch.coverage.random.trials import Distribution
@@ -86,16 +86,54 @@ def audit(result: Audit) -> Iterator[str]:
         yield f"  {number}: {listed(chain)}"
     if result.barriers > _MOST_ROWS:
         yield "  (--json lists them all)"
-    (x1, y1), (x2, y2) = result.breach.path[0], result.breach.path[-1]
-    route = f"from ({x1:.8g}, {y1:.8g}) to ({x2:.8g}, {y2:.8g})"
+    route = _route(result.breach.path)
     if result.breach.sensors:
         yield f"The weakest crossing, {route}, is seen by {result.sensing_barriers:,}: {listed(result.breach.sensors)}"
+    elif result.detection_probability:
+        yield f"A crossing {route} stays outside the radius at which each sensor is counted."
     else:
         yield f"An intruder can cross unseen, {route}. To see the way, add -o picture.png"
-    yield f"The weakest straight crossing is seen by {result.weak_barriers:,}."
+    if 0 < result.detection_probability < 1:
+        chance = "above 0.9999" if result.detection_probability > 0.9999 else f"{result.detection_probability:.4g}"
+        yield f"The intruder's best path, {_route(result.detection_path)}, is detected with probability {chance}."
+    elif result.breach.sensors and not result.detection_probability:
+        yield f"The intruder's best path, {_route(result.detection_path)}, has no chance of being detected."
+    if result.weak_barriers is not None:
+        yield f"The weakest straight crossing is seen by {result.weak_barriers:,}."
+    yield from _weak_places(result)
     if result.failures is not None:
         yield "With random failures:"
         yield from _distribution(result.failures)
+    yield from reading(result.reading, result.crossing)
+
+
+def _weak_places(result: Audit) -> Iterator[str]:
+    if result.gaps:
+        yield f"{counted(len(result.gaps), 'gap')} with fewer than {counted(result.wanted, 'barrier')}, worst first:"
+        rows = [
+            (number, gap.barriers, gap.width, _point(gap.place), " and ".join(gap.between))
+            for number, gap in enumerate(result.gaps[:_MOST_ROWS], 1)
+        ]
+        yield from columns(("gap", "barriers", "width (m)", "at", "beside"), rows)
+        if len(result.gaps) > _MOST_ROWS:
+            yield "  (--json lists them all)"
+    elif result.barriers >= result.wanted:
+        yield f"No stretch has fewer than {counted(result.wanted, 'barrier')}."
+    elif result.gaps is not None:
+        yield f"No one stretch is short, but {result.wanted:,} whole barriers that share no sensor were not found."
+    if result.critical:
+        yield f"{counted(len(result.critical), 'critical sensor')}, whose loss lowers the count: {listed(result.critical)}"
+    if (weakest := result.weakest_mounts) and weakest.mounts:
+        least = "" if weakest.lower_bound == len(weakest.mounts) else f" (at least {weakest.lower_bound:,} are needed)"
+        yield f"The loss of {counted(len(weakest.mounts), 'mount')} opens a way{least}: {listed(weakest.mounts)}"
+
+
+def _point(point: tuple[float, float]) -> str:
+    return f"({point[0]:.9g}, {point[1]:.9g})"
+
+
+def _route(path: Path) -> str:
+    return f"from {_point(path[0])} to {_point(path[-1])}"
 
 
 def repair(result: Repair) -> Iterator[str]:
