@@ -122,7 +122,7 @@ def _weak_places(result: Audit) -> Iterator[str]:
     elif result.gaps is not None:
         yield f"No one stretch is short, but {result.wanted:,} whole barriers that share no sensor were not found."
     if result.critical:
-        yield f"{counted(len(result.critical), 'critical sensor')}, whose loss lowers the count: {listed(result.critical)}"
+        yield f"Critical sensors, whose loss lowers the count: {listed(result.critical)}"
     if (weakest := result.weakest_mounts) and weakest.mounts:
         least = "" if weakest.lower_bound == len(weakest.mounts) else f" (at least {weakest.lower_bound:,} are needed)"
         yield f"The loss of {counted(len(weakest.mounts), 'mount')} opens a way{least}: {listed(weakest.mounts)}"

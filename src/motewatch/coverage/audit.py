@@ -264,9 +264,3 @@ def _weakest_mounts(proof: Proof) -> WeakestMounts | None:
 
 def as_path(points: Floats) -> Path:
     return tuple((x, y) for x, y in points.tolist())
-
-
-def proved_chains(layout: Layout) -> list[Ints]:
-    if not (layout.plain and layout.site.plain):
-        raise MotewatchError("Sectors, beams, obstacles and terrain cannot be counted yet.")
-    return best_chains(layout.region, layout.discs, layout.site.radio)

@@ -15,7 +15,7 @@ def reach_gateway(points: Floats, gateways: Floats, radio: float) -> Flags:
 
 
 class Network:
-    """Hops of at most `radio` metres, which nothing blocks. The node after the last sensor stands for all the gateways."""
+    """Hops of at most `radio` metres, which nothing blocks. The node after the last sensor is all the gateways."""
 
     def __init__(self, sensors: Floats, gateways: Floats, radio: float) -> None:
         self._root = len(sensors)
