@@ -48,11 +48,15 @@ class Cache:
             raise _unusable(self._location, error) from error
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("MOTEWATCH_CACHE") or user_cache_path("motewatch"))
+
+
 @contextmanager
 def open_cache(location: PathLike | bool) -> Iterator[Cache]:
     """True is the user's own cache, if it can be used; False one that ends with the job; and a path that file."""
     named = None if isinstance(location, bool) else location
-    usual = Path(os.environ.get("MOTEWATCH_CACHE") or user_cache_path("motewatch")) / "results.sqlite"
+    usual = cache_folder() / "results.sqlite"
     try:
         connection = _connect(Path(named or usual) if location else None)
     except (OSError, sqlite3.Error) as error:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Site:
     terrain: Path | None = None
     intruder_height: float = 1.0
     notes: tuple[str, ...] = ()  # what was assumed in reading it
+    saved: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the settings of a saved site
 
     def shapes(self, role: str) -> tuple[Geometry, ...]:
         return tuple(landmark.shape for landmark in self.landmarks.get(role, ()))

@@ -12,6 +12,7 @@ from motewatch.coverage.site.coordinates import Coordinates, System, parse_syste
 from motewatch.coverage.site.model import Site
 from motewatch.coverage.site.options import RegionLike, RegionOptions, TerrainOptions
 from motewatch.coverage.site.regions import Rectangle, check_length, parse_region
+from motewatch.coverage.site.saved import saved_terrain
 from motewatch.coverage.site.sensing import SENSING
 from motewatch.coverage.site.walls import TOLERANCE
 
@@ -23,6 +24,7 @@ def read_site(region: RegionLike, options: RegionOptions, *, has_layout: bool = 
     given: dict[str, Any] = defaults(TerrainOptions) | options
     system = given_system(options)
     site = _ground(region, given, system)
+    site = _with_saved_options(site, given, takes_terrain="terrain" in options)
     if not has_layout:
         check_system_used(system, site.coordinates)
     if given["radio_range"] is not None:
@@ -38,6 +40,19 @@ def read_site(region: RegionLike, options: RegionOptions, *, has_layout: bool = 
             site, intruder_height=check_number("intruder_height (metres)", given["intruder_height"], 0, MAX_HEIGHT)
         )
     return replace(site, sensing=parse_spec("sensing", given["sensing"], SENSING))
+
+
+def _with_saved_options(site: Site, given: dict[str, Any], *, takes_terrain: bool) -> Site:
+    """Fill in the options that a saved site holds, where none is given."""
+    notes = []
+    if given["radio_range"] is None and site.saved.get("radio_range") is not None:
+        given["radio_range"] = check_length("The saved radio range", site.saved["radio_range"])
+        notes.append(f"The saved site sets a radio range of {given['radio_range']:g} m.")
+    if given["terrain"] is None and site.saved.get("terrain") is not None:
+        if not takes_terrain:
+            raise MotewatchError("This saved site has terrain, which this work cannot take into account.", "region")
+        given["terrain"] = saved_terrain(site.saved["terrain"])
+    return replace(site, notes=(*site.notes, *notes))
 
 
 @about("crs")

@@ -23,7 +23,7 @@ from motewatch.coverage.site.coordinates import (
 )
 from motewatch.coverage.site.gis import Features, Patterns, matching, picked
 from motewatch.coverage.site.model import OBSTACLES, ROLES, Landmark, Site
-from motewatch.coverage.site.regions import Disc, Geometry, Region, Ring, check_length
+from motewatch.coverage.site.regions import Disc, Geometry, Rectangle, Region, Ring, check_length
 from motewatch.coverage.site.regions._belts import closed_belt, open_belt
 from motewatch.coverage.site.regions._corridor import Corridor
 from motewatch.coverage.site.regions._enclosure import THIN, Enclosure
@@ -37,15 +37,7 @@ _SPELLINGS = {column_key(role) + ending: role for role in (*ROLES, *_NOT_OF_THE_
 
 
 def site_of(features: Features, width: float | None, system: System | None, where: Patterns, role: Patterns) -> Site:
-    roles = _roles(features, role)
-    chosen = picked(features, where, "where")
-    features, roles, notes = features.take(chosen), roles[chosen], []
-    if missing := shapely.is_missing(features.shapes).sum():
-        notes.append(f"{missing:,} of the site's features have no shape, and were passed over.")
-        roles[shapely.is_missing(features.shapes)] = "ignore"
-    _find_boundary(features, roles)
-    if points := (roles == "").sum():
-        notes.append(f"{points:,} of the site's features are points with no role, and were passed over.")
+    features, roles, notes = with_roles(features, where, role)
     used = np.flatnonzero(np.isin(roles, ROLES))
     if len(used) > MAX_LANDMARKS:
         raise MotewatchError(
@@ -54,7 +46,24 @@ def site_of(features: Features, width: float | None, system: System | None, wher
     reader = _Reader(features.take(used), roles[used], system, notes)
     region = reader.region(width)
     landmarks = {role: tuple(each) for role, each in reader.landmarks.items()}
-    return Site(region, reader.coordinates, landmarks=landmarks, notes=tuple(notes))
+    return Site(region, reader.coordinates, landmarks=landmarks, notes=tuple(notes), saved=features.saved)
+
+
+def with_roles(
+    features: Features, where: Patterns, role: Patterns, *, whole: bool = True
+) -> tuple[Features, Array, list[str]]:
+    """The chosen features, each one's role, and what was assumed. Only a `whole` site needs a boundary."""
+    roles = _roles(features, role)
+    chosen = picked(features, where, "where")
+    features, roles, notes = features.take(chosen), roles[chosen], []
+    if missing := shapely.is_missing(features.shapes).sum():
+        notes.append(f"{missing:,} of the site's features have no shape, and were passed over.")
+        roles[shapely.is_missing(features.shapes)] = "ignore"
+    if whole or not np.isin(roles, list(_SPELLINGS.values())).all():
+        _find_boundary(features, roles)
+    if points := (roles == "").sum():
+        notes.append(f"{points:,} of the site's features are points with no role, and were passed over.")
+    return features, roles, notes
 
 
 def stated_roles(features: Features) -> Array:
@@ -277,7 +286,7 @@ class _Reader:
         return Enclosure(self.features.source, boundary, parts, f"from outside the boundary to {goal}")
 
     def _round(self) -> Region:
-        if self.coordinates.local:
+        if self.coordinates.local and shapely.get_coordinates(self.shapes[self.first]).any():
             self._fail("in metres, give a round region as disc:R or ring:R1,R2")
         outer = self._length(self.first, "radius") or self._fail("a point needs a `radius`")
         inner = self._length(self.first, "inner_radius")
@@ -289,6 +298,10 @@ class _Reader:
         if len(drawn) > 1 or len(self.pieces) > 1:
             self._fail("`entry` and `exit` number the edges of one polygon, and this boundary is several")
         corners = shapely.get_coordinates(drawn[0].exterior)
+        length, width = corners.max(axis=0)
+        as_typed = [[0, 0], [length, 0], [length, width], [0, width], [0, 0]]
+        if self.coordinates.local and corners.tolist() == as_typed and gates == [[0], [2]] and not shape.interiors:
+            return Rectangle(length, width)
         edges = self.coordinates.shapes_to_metres(shapely.linestrings(np.stack([corners[:-1], corners[1:]], axis=1)))
         pieces = [shapely.get_coordinates(edge)[:-1] for edge in edges]
         drawn_edge = np.repeat(np.arange(len(pieces)), list(map(len, pieces)))

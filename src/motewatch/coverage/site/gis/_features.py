@@ -1,9 +1,9 @@
 """Features, and picking among them by their properties."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,7 @@ class Features(Table):
     layers: Array  # each one's layer, by name
     systems: Array  # the coordinate system that its file states, or None
     assumes_degrees: bool = False  # whether, as in GeoJSON, to state no system suggests longitude and latitude
+    saved: Mapping[str, Any] = field(default_factory=dict)  # the settings of a saved site
 
     def take(self, indices: Array) -> "Features":
         columns = {name: getattr(self, name)[indices] for name in ("frame", "rows", "shapes", "layers", "systems")}

@@ -25,6 +25,7 @@ from motewatch.core.errors import MotewatchError, describe
 from motewatch.core.files import UNPACK_ERRORS, check_unpacked, read_bytes, read_text
 from motewatch.coverage.site.coordinates import System, parse_system
 from motewatch.coverage.site.gis._features import Features
+from motewatch.coverage.site.saved import saved_settings
 
 GIS_SUFFIXES = (".geojson", ".json", ".kml", ".kmz", ".shp", ".zip", ".gpkg", ".gpx")
 MAX_FEATURES = 5_000_000
@@ -68,7 +69,7 @@ def read_features(source: Any, name: str) -> Features:
         layers = [_from_object(source, name)]
     elif is_geojson:
         try:
-            layers = [_from_geojson(json.loads(read_text(path)), name := str(path))]
+            layers = [_from_geojson(source := json.loads(read_text(path)), name := str(path))]
         except (json.JSONDecodeError, RecursionError) as error:
             raise MotewatchError(f"{path} is not valid JSON: {error}.") from error
     else:
@@ -87,6 +88,7 @@ def read_features(source: Any, name: str) -> Features:
         np.repeat(np.array([layer.name for layer in layers], object), counts),
         np.repeat(systems, counts),
         is_geojson,
+        saved_settings(source, name),
     )
     _check_coordinates(features)
     return features
