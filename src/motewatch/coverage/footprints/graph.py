@@ -23,8 +23,7 @@ SHARED = -1  # the owner of an obstacle or of the sides, which any number of cha
 
 MAX_SENSORS = 1_000_000
 MAX_ASSETS = 50
-
-_SIDES = 12
+SIDES = 12  # of a polygon that is cut to a circle
 
 
 class Runs(NamedTuple):
@@ -154,8 +153,13 @@ def build_graph(ground: Ground, devices: Devices) -> Graph:
         if count > most:
             raise TooLargeError(f"A site of this kind may have up to {most:,} {what}; this one has {count:,}.")
     devices = mounted(ground, devices)
+    return graph_of(ground, devices, outlines(ground, devices, SIDES, "proved"))
+
+
+def graph_of(ground: Ground, devices: Devices, footprints: Shapes) -> Graph:
+    """From the outlines of `mounted` sensors, which may have been trimmed."""
     fixed = np.array([*(ground.sides or ()), *ground.obstacles], object)
-    seen = within(ground.outline, outlines(ground, devices, _SIDES, "proved"))
+    seen = within(ground.outline, footprints)
     # In order of place, strip by strip: neighbours get near numbers, and the order of a file's rows does not matter.
     west, south, east, north = shapely.bounds(seen.geometry).T
     seen = seen.take(np.lexsort((north, east, west, south, west // np.median(np.append(east - west, 2) / 2 + 1e-3))))
