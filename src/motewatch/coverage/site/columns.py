@@ -35,7 +35,7 @@ SPELLINGS = {
     "min_range": ("min range", "minimum range", "range min", "dead zone", "blind zone", "inner radius", "min radius"),
     "height": ("height", "camera height", "sensor height", "mount height", "mounting height"),
     "detection": ("detection", "detection probability", "probability of detection", "pd"),
-    "type": ("type", "role", "kind", "sensor type", "device type", "node type"),
+    "type": ("type", "role", "kind", "kind_1", "sensor type", "device type", "node type"),
     "status": ("status", "state", "alive", "active", "enabled", "working", "online", "operational"),
     "failed": ("failed", "dead", "faulty", "broken", "disabled", "offline"),
     "mount": ("mount", "mount id", "pole", "pole id", "mast", "tower"),

@@ -19,13 +19,14 @@ _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", 
 
 
 def closed_belt(name: str, fence: Geometry, width: float) -> Enclosure:
-    """Along a polygon's edge. Where the belt would leave nothing inside, the innermost spot is what it guards."""
+    """Along a polygon's edge. Where the belt would leave nothing inside, it reaches only halfway to the middle."""
     inside = fence.buffer(-width / 2, quad_segs=_ARC_PIECES)
-    if inside.area < 1e-6 * width**2:
-        radius = shapely.maximum_inscribed_circle(fence, fence.area / fence.length / 100)
-        inside = shapely.get_point(radius, 0).buffer(radius.length / 10, quad_segs=2)
-    outside = filled(fence.buffer(width / 2, quad_segs=_ARC_PIECES))
     crossing = f"from outside the fence to inside it, across a belt {width:g} m wide"
+    if inside.area < 1e-6 * width**2:
+        depth = shapely.maximum_inscribed_circle(fence, fence.area / fence.length / 100).length / 2
+        inside = fence.buffer(-depth, quad_segs=_ARC_PIECES)
+        crossing = f"from {width / 2:g} m outside the fence to {depth:.3g} m inside it, as it is narrower than the belt"
+    outside = filled(fence.buffer(width / 2, quad_segs=_ARC_PIECES))
     return Enclosure(name, outside, tuple(shapely.get_parts(inside)), crossing)
 
 
