@@ -3,6 +3,7 @@
 import json
 import random
 
+import geopandas
 import polars as pl
 import pytest
 from mangling import EFFORT, edited, mangled
@@ -10,6 +11,7 @@ from mangling import EFFORT, edited, mangled
 import motewatch
 from motewatch import MotewatchError
 from motewatch.core.tables import write_table
+from motewatch.coverage.site.layout import read_layout
 
 TRIES = 150 * EFFORT
 LAYOUT = {"id": ["a", "b", "c", "d"], "x": [10.5, 30, 55.25, 85], "y": [5, 20, 30.5, 45], "range": [20, 20, 25, 20]}
@@ -70,3 +72,23 @@ def test_regions_by_name():
     rng = random.Random(0)
     names = (mangled(rng.choice([b"100x50.5", b"disc:40", b"ring:3e1,60"]), rng) for _ in range(TRIES))
     assert 0 < refusals(use_region, (name.decode(errors="surrogateescape") for name in names)) < TRIES
+
+
+@pytest.mark.parametrize("ending", [".geojson", ".kml", ".gpx", ".gpkg", ".shp"])
+def test_gis_layouts(ending, tmp_path):
+    points = geopandas.points_from_xy([8.5, 8.5005, 8.501], [47.3] * 3, crs=4326)
+    path, rng = tmp_path / f"layout{ending}", random.Random(0)
+    geopandas.GeoDataFrame({"name": list("abc"), "type": "pir"}, geometry=points).to_file(
+        path, driver={".kml": "LIBKML"}.get(ending)
+    )
+    clean, region = path.read_bytes(), {"type": "LineString", "coordinates": SHAPES["degrees"][1]}
+
+    def use(content):
+        path.write_bytes(content)
+        read_layout(path, region, 20, {"width": 40}).survey.write(tmp_path / "out.geojson")
+
+    contents = (
+        json.dumps(edited(json.loads(clean), rng)).encode() if ending == ".geojson" else mangled(clean, rng)
+        for _ in range(TRIES // 3)
+    )
+    assert 0 < refusals(use, contents) < TRIES // 3

@@ -29,7 +29,7 @@ def spread(region: Region, discs: Floats, points: Floats, spacing: Spacing) -> F
         """The distance from each place to the nearest sensor but the one that would stand there; at most enough."""
         distances, nearest = KDTree(field[new, :2]).query(places, 2)
         to_new = np.where(nearest[:, 0] + len(discs) == sensors, distances[:, 1], distances[:, 0])
-        return np.minimum(np.minimum(to_new, old_tree.query(places)[0]), spacing.apart)
+        return np.asarray(np.minimum(to_new, old_tree.query(places)[0]).clip(max=spacing.apart))
 
     if (room(points, new) >= spacing.apart).all():
         return points
@@ -69,7 +69,9 @@ def _links(region: Region, field: Floats, spacing: Spacing, places: Floats, othe
     """Whether a sensor at each place would reach another sensor, or else the region's start or end side."""
     at_side = others == _SIDE
     targets = np.where(at_side[:, None], np.column_stack(region.nearest_ends(*places.T.copy())[end]), field[others, :2])
-    links = np.hypot(*(places - targets).T) <= np.where(at_side, spacing.to_side, spacing.to_sensor(field[others, 2]))
+    links: Flags = np.hypot(*(places - targets).T) <= np.where(
+        at_side, spacing.to_side, spacing.to_sensor(field[others, 2])
+    )
     if not region.convex:
         links[links] = [in_sight(region.walls, *ends) for ends in np.hstack([places, targets])[links]]
     return links

@@ -134,7 +134,7 @@ class Coordinates:
             return np.zeros(len(points))
         longitude, latitude = self._projection(points[:, 0], points[:, 1], inverse=True)
         step = points - np.column_stack(self._projection(longitude, latitude - 1e-5))
-        return np.degrees(np.arctan2(step[:, 0], step[:, 1]))
+        return np.asarray(np.degrees(np.arctan2(step[:, 0], step[:, 1])))
 
     def shapes_to_metres(self, shapes: Any) -> Array:
         """An edge is straight in its own system, so a long one gains corners where it bends in ours."""

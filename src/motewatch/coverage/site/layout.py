@@ -84,7 +84,7 @@ class Layout:
 
     @property
     def plain_discs(self) -> Flags:
-        return (self.fov == 360) & (self.min_range == 0) & (self.nominal > 0)
+        return np.asarray((self.fov == 360) & (self.min_range == 0) & (self.nominal > 0))
 
     @property
     def plain(self) -> bool:

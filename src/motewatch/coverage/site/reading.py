@@ -1,6 +1,7 @@
 """From what a user gives as the region, and the options that go with it, to a site."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from motewatch.core.options import defaults
 from motewatch.core.specs import parse_spec
 from motewatch.coverage.site.coordinates import Coordinates, System, parse_system, same_system
 from motewatch.coverage.site.model import Site
-from motewatch.coverage.site.options import RegionLike, RegionOptions, TerrainOptions
+from motewatch.coverage.site.options import RegionLike, TerrainOptions
 from motewatch.coverage.site.regions import Rectangle, check_length, parse_region
 from motewatch.coverage.site.saved import saved_terrain
 from motewatch.coverage.site.sensing import SENSING
@@ -19,8 +20,8 @@ from motewatch.coverage.site.walls import TOLERANCE
 MAX_HEIGHT = 10_000
 
 
-def read_site(region: RegionLike, options: RegionOptions, *, has_layout: bool = False) -> Site:
-    """Options that are left out keep their defaults. With a layout to come, `crs` may be meant for that."""
+def read_site(region: RegionLike, options: Mapping[str, Any], *, has_layout: bool = False) -> Site:
+    """Any of `TerrainOptions` may be given. With a layout to come, `crs` may be meant for that."""
     given: dict[str, Any] = defaults(TerrainOptions) | options
     system = given_system(options)
     site = _ground(region, given, system)
@@ -56,7 +57,7 @@ def _with_saved_options(site: Site, given: dict[str, Any], *, takes_terrain: boo
 
 
 @about("crs")
-def given_system(options: RegionOptions) -> System | None:
+def given_system(options: Mapping[str, Any]) -> System | None:
     return None if options.get("crs") is None else parse_system(options["crs"])
 
 

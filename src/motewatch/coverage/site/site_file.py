@@ -111,7 +111,7 @@ def _roles(features: Features, options: Patterns) -> Array:
 
 def _find_boundary(features: Features, roles: Array) -> None:
     """Give that role to the one shape that has none, or to the lines that have none; refuse any other doubt."""
-    for index in np.flatnonzero(~np.isin(roles, ["", *_SPELLINGS.values()])):
+    for index in np.flatnonzero(~np.isin(roles, ["", *_SPELLINGS.values()])).tolist():
         features.fail(
             index, f"its role {roles[index][:40]!r} is not one of {', '.join(ROLES)}. Set another with `role`"
         )
@@ -119,7 +119,9 @@ def _find_boundary(features: Features, roles: Array) -> None:
     unnamed = np.flatnonzero((roles == "") & (dimensions > 0))
     if "boundary" not in roles:
         if not len(unnamed):
-            unnamed = np.array([i for i in np.flatnonzero(roles == "") if features.value(i, "radius") is not None], int)
+            unnamed = np.array(
+                [i for i in np.flatnonzero(roles == "").tolist() if features.value(i, "radius") is not None], int
+            )
         if not len(unnamed):
             raise MotewatchError(f"{features.source} holds no boundary: a line, a polygon, or a point with a `radius`.")
         if len(unnamed) == 1 or (dimensions[unnamed] == 1).all():
@@ -332,7 +334,7 @@ class _Reader:
     def _width(self, given: float | None) -> float | None:
         if given is not None:
             return check_length("width", given)
-        widths = {self._length(index, "width") for index in self.pieces}
+        widths = {self._length(index, "width") for index in self.pieces.tolist()}
         if len(widths) > 1:
             self._fail("the boundary's pieces differ in width. Give one `width` for all")
         return widths.pop()

@@ -137,7 +137,7 @@ def _sensor_features(features: Features, site: Site, shared: bool) -> Features:
     if shared:
         keep &= ~np.isin(features.rows, [each.number for group in site.landmarks.values() for each in group])
         keep &= ~np.isin(roles, ROLES)
-    for index in np.flatnonzero(keep & np.isin(roles, ROLES[:-1])):
+    for index in np.flatnonzero(keep & np.isin(roles, ROLES[:-1])).tolist():
         features.fail(index, f"a {roles[index]} belongs in the site's file. Pick the sensors with `layout_where`")
     keep &= roles != "ignore"
     features = features.take(np.flatnonzero(keep))

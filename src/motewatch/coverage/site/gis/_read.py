@@ -258,7 +258,7 @@ def _through_gdal(copy: Path, path: Path, stem: str) -> list[_Layer]:
     import shapely
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    layers = []
+    layers: list[_Layer] = []
     try:
         with warnings.catch_warnings(action="ignore"):
             for number, (name, geometry_type) in enumerate(pyogrio.list_layers(copy)):

@@ -55,7 +55,7 @@ class Enclosure(Polygonal, ClosedRegion):
             covers_all = covers_all[
                 np.hypot(x.flat[covers_all] - corner_x, y.flat[covers_all] - corner_y) <= r.flat[covers_all]
             ]
-        role.flat[covers_all] |= START | END
+        role.flat[covers_all] |= np.uint8(START | END)
         return role
 
     def lane(self, share: float) -> Floats:
@@ -116,7 +116,7 @@ class Enclosure(Polygonal, ClosedRegion):
         before *= self._core.contains(shapely.Point(first - before * ahead))
         after *= not self._boundary.contains(shapely.Point(last + after * ahead))
         clear = not ((hits > 1e-6) & (hits < length - 1e-6)).any()
-        seam = Seam(*(first - before * ahead).tolist(), *ahead.tolist(), float(before + length + after))
+        seam = Seam(*map(float, (*(first - before * ahead), *ahead, before + length + after)))
         return min(before, after) * clear, seam, (before, before + length)
 
     def _from_seam(self, polygon: Geometry) -> Floats:
