@@ -124,7 +124,7 @@ def test_longitude_and_latitude(fence, tmp_path):
     kinds = [
         feature["properties"]["kind"] for feature in json.loads((tmp_path / "out.geojson").read_text())["features"]
     ]
-    assert kinds == ["sensor"] * 10 + ["barrier", "breach"]
+    assert kinds == ["sensor"] * 10 + ["barrier", "breach", "region", "boundary"] + ["footprint"] * 10
     assert motewatch.audit(tmp_path / "out.geojson", region).paths == result.paths
     assert "<svg" in (tmp_path / "out.svg").read_text()
 
