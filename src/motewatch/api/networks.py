@@ -32,7 +32,8 @@ class Traffic:
     """Simulated reports, with their true labels.
 
     Attributes:
-        rows: How many reports. There are fewer than nodes x rounds x runs if batteries ran out.
+        rows: How many reports. There are fewer than nodes x rounds x runs if batteries ran out, and more
+            if Sybil attackers made up identities.
         runs: How many networks were simulated.
         labels: How many reports each class has.
         output: The file that was written, if any.
@@ -56,6 +57,8 @@ def traffic(
     attacks: Sequence[str] = ("blackhole", "grayhole", "flooding", "tdma"),
     attackers: float | None = None,
     intensity: float | None = None,
+    lie: str = "none",
+    base_counts: bool = False,
     energy: float = 50.0,
     seed: Seed = 0,
     progress: ProgressListener = silent,
@@ -63,8 +66,8 @@ def traffic(
     """Simulate LEACH networks under attack, and label each node's report of each round.
 
     In LEACH (Heinzelman, Chandrakasan and Balakrishnan, 2000) nodes take turns as cluster heads, which gather their
-    members' data and send it to the base station. The attacks and the columns are those of the WSN-DS data set
-    (Almomani, Al-Kasasbeh and Al-Akhras, 2016). Runs take the attacks in turn, then all at once, then none. With
+    members' data and send it to the base station. The columns and the default attacks are those of the WSN-DS data
+    set (Almomani, Al-Kasasbeh and Al-Akhras, 2016). Runs take the attacks in turn, then all at once, then none. With
     fewer runs than attacks, each run mixes them all.
 
     Args:
@@ -72,9 +75,12 @@ def traffic(
         nodes: How many nodes a network has. The field grows with them, at 100 square metres a node.
         rounds: How many rounds a run lasts. Each living node reports once a round.
         runs: How many separate networks to simulate, one after another.
-        attacks: Any of blackhole, grayhole, flooding and tdma; or none.
+        attacks: Any of blackhole, grayhole, flooding, tdma, sinkhole and sybil; or none.
         attackers: The share of the nodes that attack. By default each run draws 0.1, 0.3 or 0.5.
         intensity: How often and how hard they attack, up to 1. By default each run draws it from 0.2 to 1.
+        lie: What an attacking head reports: the truth (none), a copy of an honest member's report (member), or the
+            counters that an honest head would have had (counters). Its label stays true.
+        base_counts: Add the column Data_Received_By_BS: the packets that the base station counted from each node.
         energy: The joules in each battery. A node stops when its battery is empty.
 
     Returns:
@@ -86,7 +92,7 @@ def traffic(
         (500, ['Flooding', 'Normal'])
     """
     from motewatch.detection.leach.columns import LABEL
-    from motewatch.detection.leach.traffic import ATTACKS, MAX_NODES, simulate_runs
+    from motewatch.detection.leach.traffic import ATTACKS, LIES, MAX_NODES, MOST_IDENTITIES, simulate_runs
 
     if output is not None:
         check_table_output(output)
@@ -99,7 +105,10 @@ def traffic(
     known = {attack_key(name): name for name in ATTACKS}
     keys = [attack_key(name) for name in ([attacks] if isinstance(attacks, str) else attacks)]
     kinds = tuple(dict.fromkeys(choose("attacks", key, known) for key in keys if key != "none"))
-    table = simulate_runs(runs, nodes, rounds, energy, kinds, attackers, intensity, seed, progress)
+    if "Sybil" in kinds:
+        check_count("nodes x rounds x runs (with made-up identities)", rows * (1 + MOST_IDENTITIES), 1, MAX_ROWS)
+    lie = choose("lie", lie, {name: name for name in LIES})
+    table = simulate_runs(runs, nodes, rounds, energy, kinds, attackers, intensity, lie, base_counts, seed, progress)
     if output is not None:
         write_table(table, output)
     labels = dict(table[LABEL].value_counts(sort=True).iter_rows())

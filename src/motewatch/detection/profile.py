@@ -27,8 +27,21 @@ NODE, ROUND, NETWORK, POSITION = -4, -3, -2, -1
 
 @dataclass(frozen=True)
 class Reports:
-    values: Floats  # the profile's `columns`, its `links`, then the four above; NaN where a cell is missing
+    values: Floats  # the profile's `columns`, `links` and `counts`, then the four above; NaN where a cell is missing
     names: pl.DataFrame  # id, node and network, as they were written
+
+
+@dataclass(frozen=True)
+class Check:
+    """A claim set against what others say. It holds without training, and for every detector of its profile.
+
+    Attributes:
+        feature: The feature that is above 0 where a claim is contradicted.
+        contradiction: What to say, if the evidence cannot tell who lies. Without it, the report's node is accused.
+    """
+
+    feature: str
+    contradiction: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,7 @@ class Features:
             by round. All that it keeps from round to round must be in them.
         memory: How many numbers one memory holds. Each begins as zeros.
         are_whole: For each of such rounds, whether enough of it has arrived for its context to be believed.
+        checks: Those of `names` that catch a lie.
     """
 
     row_names: tuple[str, ...]
@@ -53,6 +67,7 @@ class Features:
     of_rounds: Callable[[Floats, Ints, Floats, Ints, Floats], Array]
     memory: int
     are_whole: Callable[[Floats, Ints], Flags] = lambda reports, starts: np.ones(len(starts) - 1, bool)
+    checks: tuple[Check, ...] = ()
 
 
 class Profile(ABC):
@@ -62,6 +77,7 @@ class Profile(ABC):
         name: Its key in `PROFILES`, which model files store.
         columns: Every measurement that it knows.
         links: Columns in which a report names another node. They are read as the node's own name is.
+        counts: Columns that someone other than the node fills in, for the checks. They are read wherever given.
         flags: The measurements that must be 0 or 1.
         roles: What to call a node that is not a suspect, and one that is.
         headings: The measurements that the monitor page shows, with a heading for each.
@@ -72,6 +88,7 @@ class Profile(ABC):
     name: ClassVar[str]
     columns: Sequence[Spellings]
     links: Sequence[Spellings] = ()
+    counts: Sequence[Spellings] = ()
     flags: Sequence[str] = ()
     roles: tuple[str, str] = ("node", "node")
     headings: Mapping[str, str]
@@ -96,12 +113,12 @@ class Profile(ABC):
     @property
     def width(self) -> int:
         """Of `Reports.values`."""
-        return len(self.columns) + len(self.links) - NODE
+        return len(self.columns) + len(self.links) + len(self.counts) - NODE
 
     @property
     def fields(self) -> tuple[Spellings, ...]:
         """Every column that `read` looks for."""
-        return (*self.columns, *self.links, ID_NAMES, NODE_NAMES, ROUND_NAMES, *NETWORK_NAMES)
+        return (*self.columns, *self.links, *self.counts, ID_NAMES, NODE_NAMES, ROUND_NAMES, *NETWORK_NAMES)
 
     def measured(self, values: Floats) -> Floats:
         """A column for each of `measurements`."""
@@ -117,6 +134,9 @@ class Profile(ABC):
         for place, names in enumerate(self.links, len(self.columns)):
             if link := table.find(*names):
                 values[:, place] = _identities(table, link)
+        for place, names in enumerate(self.counts, len(self.columns) + len(self.links)):
+            if count := table.find(*names):
+                values[:, place] = table.numbers(count, allow_missing=True)
         values[:, NETWORK], values[:, POSITION] = 0, first_position + np.arange(len(table))
 
         nodes = self.locate(table, values)

@@ -22,6 +22,7 @@ LAST, BEFORE_LAST, RUN_START, STRAYS = range(4)
 NEW_CLOCK = (-math.inf, -math.inf, -math.inf, 0.0)
 
 _FEWEST_VOTERS = 10  # a smaller network counts as this large, so that a few strays cannot end its round
+_STUCK = 3  # nodes in a row that report anew under the same number: the next round has begun, and kept it
 _LEAST_NEW_SHARE = 0.1  # a group that is nearly all repeats is an old round sent again
 
 
@@ -53,7 +54,7 @@ def find_rounds(
         if fates[first] != WAITING:
             continue
         number, last = numbers[first], clock[LAST]
-        size = new = present = voters = earlier = unbroken = lead = 0
+        size = new = present = voters = earlier = unbroken = twice = lead = 0
         following, has_ended, has_moved_on = math.nan, is_end, False
         for row in range(first, len(nodes)):
             if fates[row] != WAITING:
@@ -65,9 +66,10 @@ def find_rounds(
             if order == 0 and not is_member and (is_expected or not has_moved_on):
                 members[size], in_group[node] = row, first
                 size, new, present = size + 1, new + (not is_repeat), present + is_expected
-                unbroken, has_moved_on = 0, False
+                unbroken, twice, has_moved_on = 0, 0, False
             elif not (is_repeat and new):
                 has_moved_on |= is_member and order > 0
+                twice += is_member and order == 0 and against[node] != first
                 voters, unbroken, against[node] = voters + (against[node] != first), unbroken + 1, first
                 earlier += order < 0 < _order(numbers[row], last, window)
                 if not lead:  # Boyer and Moore's majority vote
@@ -77,7 +79,7 @@ def find_rounds(
                 if is_member and present == last_size and (last_size > 0 or order > 0):
                     following, has_ended = numbers[row], True
                     break
-                if 2 * voters > everyone or unbroken > everyone or earlier > size:
+                if 2 * voters > everyone or unbroken > everyone or earlier > size or twice == _STUCK:
                     has_ended = True
                     break
         if not has_ended:

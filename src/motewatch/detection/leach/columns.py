@@ -21,10 +21,12 @@ SPELLINGS = (
 MEASUREMENTS = tuple(names[0] for names in SPELLINGS)
 
 HEAD_NAMES = ("head", "cluster head", "who CH")
+# What the base station itself counted from the node in that round.
+AT_BS_NAMES = ("Data_Received_By_BS", "Data_Received_At_BS", "Received_By_BS", "BS_Received", "BS_R")
 LABEL = "Attack type"
 
 # Their places in `Reports.values`.
 IS_CH, DIST_TO_CH, ADV_S, ADV_R, JOIN_S, JOIN_R, SCH_S, SCH_R, RANK, DATA_S, DATA_R, TO_BS, DIST_TO_BS = range(13)
-SEND_CODE, ENERGY, HEAD = range(13, 16)
+SEND_CODE, ENERGY, HEAD, AT_BS = range(13, 17)
 
 PACKED_NODES = 1000  # WSN-DS writes a node as round x 1000 + node

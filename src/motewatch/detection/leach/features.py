@@ -10,21 +10,20 @@ from numba.extending import intrinsic
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.compiled import compiled, inlined
+from motewatch.detection.leach.claims import CHECKS, NAMES as _CLAIMS, check_round, is_whole, named_heads
 from motewatch.detection.leach.columns import (
     ADV_R,
     ADV_S,
     DATA_R,
     DATA_S,
     ENERGY,
-    HEAD,
     IS_CH,
     JOIN_R,
-    JOIN_S,
     MEASUREMENTS,
     SCH_S,
     TO_BS,
 )
-from motewatch.detection.profile import NODE, Features
+from motewatch.detection.profile import Features
 
 _RATIOS = (
     "share of data forwarded",
@@ -47,9 +46,12 @@ _CONDUCT = (
     "sent several schedules",
     "packets sent when alone",
 )
-_ROW_NAMES = (*MEASUREMENTS, *_RATIOS)
+# Model files of format 1 hold no names, and take the first 21 and the first 60 of these. New ones go at the end.
+_LONE = ("packets sent when alone", "forwarded nothing")
+_ROW_NAMES = (*MEASUREMENTS, *_RATIOS, *_LONE)
 _NAMES = (
-    *_ROW_NAMES,
+    *MEASUREMENTS,
+    *_RATIOS,
     *(f"{whose}: {name}" for whose in ("own past", "this round's heads", "all heads so far") for name in _CONDUCT),
     "own past: share of rounds as head",
     "own past: last energy",
@@ -60,9 +62,12 @@ _NAMES = (
     "cluster: members",
     "cluster: share of data heard",
     "cluster: head's schedules per join",
+    *_LONE,
+    *_CLAIMS,
 )
 
 _RAW, _ROW, _SIGNS, _ALL = len(MEASUREMENTS), len(_ROW_NAMES), len(_CONDUCT), len(_NAMES)
+_SHARED, _FIRST_CLAIM = _RAW + len(_RATIOS), _NAMES.index(_CLAIMS[0])  # both lists begin with the same `_SHARED`
 
 # A node's memory: for each sign of conduct and for being head, a running mean and its count; then its last energy.
 _WAS_HEAD, _COUNTS = _SIGNS, _SIGNS + 1
@@ -71,9 +76,6 @@ _MEMORY = _LAST_ENERGY + 1
 
 # Older rounds fade, so that a network watched for a year looks like one watched for an hour.
 _NODE_SPAN, _NETWORK_SPAN = 20, 400
-
-# A round counts as rebuilt when the protocol's own counters say that most of it is here.
-_LEAST_ADVERTS, _LEAST_MEMBERS = 0.55, 0.55
 
 
 def _places(names: tuple[str, ...]) -> Callable[[str], int]:
@@ -88,7 +90,7 @@ def _places(names: tuple[str, ...]) -> Callable[[str], int]:
     return cast(Callable[[str], int], intrinsic(prefer_literal=True)(place))
 
 
-_feature, _sign = _places(_NAMES), _places(_CONDUCT)
+_feature, _row_feature, _sign = _places(_NAMES), _places(_ROW_NAMES), _places(_CONDUCT)
 
 
 @inlined
@@ -108,13 +110,15 @@ def _of_rows(reports: Floats) -> Array:
         for column in range(_RAW):
             features[row, column] = reports[row, column]
         received, forwarded, joins = reports[row, DATA_R], reports[row, TO_BS], reports[row, JOIN_R]
-        features[row, _feature("share of data forwarded")] = _ratio(forwarded, received)
-        features[row, _feature("schedules per join")] = _ratio(reports[row, SCH_S], joins)
-        features[row, _feature("data per join")] = _ratio(received, joins)
+        features[row, _row_feature("share of data forwarded")] = _ratio(forwarded, received)
+        features[row, _row_feature("schedules per join")] = _ratio(reports[row, SCH_S], joins)
+        features[row, _row_feature("data per join")] = _ratio(received, joins)
         packets = forwarded + reports[row, DATA_S]
-        features[row, _feature("energy per packet")] = _ratio(reports[row, ENERGY], packets + 1)
-        features[row, _feature("data not forwarded")] = received - forwarded
-        features[row, _feature("forwarded per frame")] = _ratio(forwarded, _ratio(received, joins))
+        features[row, _row_feature("energy per packet")] = _ratio(reports[row, ENERGY], packets + 1)
+        features[row, _row_feature("data not forwarded")] = received - forwarded
+        features[row, _row_feature("forwarded per frame")] = _ratio(forwarded, _ratio(received, joins))
+        features[row, _row_feature("packets sent when alone")] = _where(joins == 0, forwarded)
+        features[row, _row_feature("forwarded nothing")] = _where(forwarded >= 0, forwarded == 0)
     return features
 
 
@@ -122,18 +126,8 @@ def _of_rows(reports: Floats) -> Array:
 def _are_whole(reports: Floats, starts: Ints) -> Flags:
     are_whole = np.empty(len(starts) - 1, np.bool_)
     for each in range(len(are_whole)):
-        are_whole[each] = _is_whole(reports[starts[each] : starts[each + 1]])
+        are_whole[each] = is_whole(reports[starts[each] : starts[each + 1]])
     return are_whole
-
-
-@compiled
-def _is_whole(reports: Floats) -> bool:
-    sent = heard = joined = admitted = 0.0
-    for row in range(len(reports)):
-        # max() keeps its first argument when the second is NaN.
-        sent, heard = sent + max(0.0, reports[row, ADV_S]), max(heard, reports[row, ADV_R])
-        joined, admitted = joined + max(0.0, reports[row, JOIN_S]), admitted + max(0.0, reports[row, JOIN_R])
-    return sent >= _LEAST_ADVERTS * heard and joined >= _LEAST_MEMBERS * admitted
 
 
 @compiled
@@ -153,7 +147,8 @@ def _describe_round(reports: Floats, memories: Floats, slots: Ints, network: Flo
     this_round = np.zeros(_MEMORY)
     head_of = np.full(count, -1, np.int64)
     members, sent_to = np.zeros(count), np.zeros(count)
-    nodes = reports[:, NODE].copy()
+    named = named_heads(reports)
+    check_round(reports, named, features[:, _FIRST_CLAIM:])
     heads = 0
     for row in range(count):
         if reports[row, IS_CH] > 0:
@@ -163,17 +158,17 @@ def _describe_round(reports: Floats, memories: Floats, slots: Ints, network: Flo
             for sign in range(_SIGNS):
                 _remember(this_round, sign, conduct[row, sign], count)
                 _remember(network, sign, conduct[row, sign], _NETWORK_SPAN)
-        else:
-            head = np.searchsorted(nodes, reports[row, HEAD])
-            if head < count and nodes[head] == reports[row, HEAD] and reports[head, IS_CH] > 0:
-                head_of[row] = head
-                members[head] += 1
-                sent_to[head] += max(0.0, reports[row, DATA_S])
+        elif named[row] >= 0 and reports[named[row], IS_CH] > 0:
+            head_of[row] = head = named[row]
+            members[head] += 1
+            sent_to[head] += max(0.0, reports[row, DATA_S])
 
     for row in range(count):
         memory, head = memories[slots[row]], head_of[row]
-        for column in range(_ROW):
+        for column in range(_SHARED):
             features[row, column] = alone[row, column]
+        for column in range(_ROW - _SHARED):
+            features[row, _feature("packets sent when alone") + column] = alone[row, _SHARED + column]
         for sign in range(_SIGNS):  # each of these three begins a block, with a column for every sign
             features[row, _feature("own past: adverts sent") + sign] = _recall(memory, sign)
             features[row, _feature("this round's heads: adverts sent") + sign] = _recall(this_round, sign)
@@ -187,7 +182,7 @@ def _describe_round(reports: Floats, memories: Floats, slots: Ints, network: Flo
         features[row, _feature("this round: share of heads")] = heads / count
         other_heads = heads - (head == row)
         features[row, _feature("this round: adverts heard beyond its heads")] = reports[row, ADV_R] - other_heads
-        heard, schedules = _ratio(reports[head, DATA_R], sent_to[head]), alone[head, _feature("schedules per join")]
+        heard, schedules = _ratio(reports[head, DATA_R], sent_to[head]), alone[head, _row_feature("schedules per join")]
         features[row, _feature("cluster: members")] = _where(has_head, members[head])
         features[row, _feature("cluster: share of data heard")] = _where(has_head, heard)
         features[row, _feature("cluster: head's schedules per join")] = _where(has_head, schedules)
@@ -204,13 +199,13 @@ def _describe_conduct(reports: Floats, alone: Array, row: int, conduct: Floats) 
     conduct[row, _sign("adverts sent")] = reports[row, ADV_S]
     conduct[row, _sign("adverts heard")] = reports[row, ADV_R]
     conduct[row, _sign("packets forwarded")] = forwarded
-    conduct[row, _sign("forwarded nothing")] = _where(forwarded >= 0, forwarded == 0)
+    conduct[row, _sign("forwarded nothing")] = alone[row, _row_feature("forwarded nothing")]
     conduct[row, _sign("dropped all data")] = _where(reports[row, DATA_R] > 0 and forwarded >= 0, forwarded == 0)
-    conduct[row, _sign("forwarded per frame")] = alone[row, _feature("forwarded per frame")]
+    conduct[row, _sign("forwarded per frame")] = alone[row, _row_feature("forwarded per frame")]
     conduct[row, _sign("log energy")] = _where(reports[row, ENERGY] >= 0, math.log(reports[row, ENERGY] + 1e-3))
     conduct[row, _sign("had no members")] = _where(joins >= 0, joins == 0)
     conduct[row, _sign("sent several schedules")] = _where(joins > 1, reports[row, SCH_S] > 1)
-    conduct[row, _sign("packets sent when alone")] = _where(joins == 0, forwarded)
+    conduct[row, _sign("packets sent when alone")] = alone[row, _row_feature("packets sent when alone")]
 
 
 @inlined
@@ -225,4 +220,4 @@ def _recall(memory: Floats, sign: int) -> float:
     return memory[sign] if memory[_COUNTS + sign] else math.nan
 
 
-FEATURES = Features(_ROW_NAMES, _NAMES, _of_rows, _of_rounds, _MEMORY, _are_whole)
+FEATURES = Features(_ROW_NAMES, _NAMES, _of_rows, _of_rounds, _MEMORY, _are_whole, CHECKS)

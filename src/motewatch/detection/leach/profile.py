@@ -10,7 +10,15 @@ import polars as pl
 from motewatch.core.arrays import Flags, Floats
 from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table
-from motewatch.detection.leach.columns import HEAD, HEAD_NAMES, IS_CH, MEASUREMENTS, PACKED_NODES, SPELLINGS
+from motewatch.detection.leach.columns import (
+    AT_BS_NAMES,
+    HEAD,
+    HEAD_NAMES,
+    IS_CH,
+    MEASUREMENTS,
+    PACKED_NODES,
+    SPELLINGS,
+)
 from motewatch.detection.profile import ID_NAMES, NODE, NODE_NAMES, ROUND, ROUND_NAMES, Features, Profile
 
 _ENOUGH_MEASUREMENTS = 10
@@ -21,6 +29,7 @@ class Leach(Profile):
 
     name = "leach"
     columns, links, flags = SPELLINGS, (HEAD_NAMES,), ("Is_CH",)
+    counts = (AT_BS_NAMES,)
     roles = ("member", "cluster head")
     headings = MappingProxyType(
         {"DATA_R": "Data received", "Data_Sent_To_BS": "Forwarded", "Expaned Energy": "Energy (J)"}
