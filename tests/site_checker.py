@@ -183,3 +183,15 @@ def _belt(random):
 def _fenced(random):
     assets = [shapely.box(-25, -8, -12, 8), shapely.box(10, -6, 26, 9)]
     return closed_site(_star(random, 55, 105), assets[: random.integers(1, 3)])
+
+
+def check_audit(site, sensors, audit):
+    """Both proofs of an audit whose ids are positions in `sensors`."""
+    assert (audit.barriers, audit.upper_bound) == (len(audit.paths), len(audit.breach.sensors))
+    assert audit.barriers <= audit.upper_bound
+    check_chains(site, sensors, [list(map(int, chain)) for chain in audit.paths])
+    check_crossing(site, sensors, audit.breach.path, map(int, audit.breach.sensors))
+
+
+def sensor(x, y, range, **more):
+    return {"x": x, "y": y, "range": range, "heading": 0, "fov": 360, "min_range": 0} | more

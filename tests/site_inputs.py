@@ -51,3 +51,29 @@ def gdal_agreement(raster, views, points, reach, observer, target):
         same.append(ours[rows + row - top, columns + column - left] == theirs[rows, columns])
         visible.append(theirs[rows, columns])
     return np.concatenate(same).mean(), np.concatenate(visible).mean(), seconds
+
+
+def region_of(site):
+    """A GeoJSON site in local metres."""
+    if "assets" in site:
+        shapes = [("boundary", shapely.Polygon(site["entry"]), {}), *(("asset", each, {}) for each in site["assets"])]
+    else:
+        corners = shapely.get_coordinates(site["area"].exterior)
+        middles = shapely.points((corners[:-1] + corners[1:]) / 2)
+        gates = {end: np.flatnonzero(shapely.dwithin(site[end], middles, 1e-6)).tolist() for end in ("entry", "exit")}
+        shapes = [("boundary", site["area"], gates)]
+    for role, key in (("building", "buildings"), ("screen", "screens"), ("impassable", "impassable"), ("gateway",) * 2):
+        shapes += [(role, shape, {}) for shape in site.get(key, ())]
+    features = [
+        {"type": "Feature", "geometry": shape.__geo_interface__, "properties": {"role": role, "units": "m", **more}}
+        for role, shape, more in shapes
+    ]
+    return {"type": "FeatureCollection", "features": features}
+
+
+def table_of(sensors):
+    """A layout whose ids are the sensors' positions in the list."""
+    shapes = [sensor.get("beam") or shapely.Point(sensor["x"], sensor["y"]) for sensor in sensors]
+    names = dict.fromkeys(name for sensor in sensors for name in sensor if name not in ("x", "y", "beam"))
+    columns = {name: [None if "beam" in sensor else sensor.get(name) for sensor in sensors] for name in names}
+    return {"id": list(range(len(sensors))), "wkt": shapely.to_wkt(shapes, -1).tolist(), **columns}

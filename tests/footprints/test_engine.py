@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import shapely
 import site_checker as checker
+from site_checker import sensor
 from site_inputs import devices_of, gdal_agreement, ground_of, jacksboro
 
 from motewatch import MotewatchError
@@ -20,10 +21,6 @@ from motewatch.coverage.footprints.shapes import footprints
 from motewatch.coverage.footprints.terrain import read_terrain
 from motewatch.coverage.proofs import DiscProof, Proof
 from motewatch.coverage.site.layout import read_layout
-
-
-def sensor(x, y, range, **more):
-    return {"x": x, "y": y, "range": range, "heading": 0, "fov": 360, "min_range": 0} | more
 
 
 def beam(*points):
@@ -50,12 +47,6 @@ def round_fence(radius, number, range, skip=()):
 
 def ring(inner, outer):
     return checker.closed_site(shapely.Point(0, 0).buffer(outer), [shapely.Point(0, 0).buffer(inner)])
-
-
-def test_the_checker_passes_every_proof_on_seeded_sites():
-    bounds = [proved(*checker.seeded_site(seed, density=1.3)) for seed in range(36)]
-    assert sum(low == high for low, high in bounds) >= 35
-    assert len(set(bounds)) > 5
 
 
 def test_the_checker_catches_false_proofs():

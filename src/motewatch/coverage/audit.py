@@ -158,8 +158,9 @@ class FailingLayout:
     def counts(self, seed: int, trials: Ints, enough: int = ALL) -> Ints:
         layout, draws = self.proof.layout, Draws(seed, trials, self.sensors)
         lost = with_failures(np.zeros((len(trials), self.sensors), np.uint8), draws, self.failure) > 0
-        for failed in lost if self._network else ():
-            failed |= ~self._network.reporting(np.append(~failed, np.ones(len(layout.relays), bool)))[: len(failed)]
+        if network := self._network:
+            for failed in lost:
+                failed |= ~network.reporting(np.append(~failed, np.ones(len(layout.relays), bool)))[: len(failed)]
         if isinstance(self.proof, DiscProof) or (layout.plain and layout.site.plain and len(layout) > _KERNEL_FROM):
             copies = Sensors(*(np.tile(column, (len(trials), 1)) for column in self._discs))
             copies.role[lost] |= DEAD
@@ -209,9 +210,8 @@ def audit(layout: Layout, wanted: int = 1) -> Audit:
         return as_path(layout.coordinates.from_metres(points))
 
     def as_gap(gap: Opening) -> Gap:
-        return Gap(
-            gap.barriers, round(gap.width, 3), *given(gap.place[None]), layout.names(gap.between), given(gap.line)
-        )
+        place, line = given(gap.place[None])[0], given(gap.line)
+        return Gap(gap.barriers, round(gap.width, 3), place, layout.names(gap.between), line)
 
     breach = Breach(layout.names(cut), given(crossing))
     return Audit(

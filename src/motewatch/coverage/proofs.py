@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-from motewatch.core.arrays import Floats, Ints
+from motewatch.core.arrays import Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError
 from motewatch.coverage.discs.critical import critical_discs
 from motewatch.coverage.discs.proof import best_chains, weakest_crossing
@@ -204,7 +204,7 @@ class DiscProof(Proof):
 
     @cached_property
     def breach(self) -> tuple[Floats, Ints]:
-        return weakest_crossing(self.layout.region, self.layout.discs, len(self.chains))
+        return weakest_crossing(self.layout.region, self.layout.discs)
 
     def critical(self, relays: Mapping[int, Ints]) -> tuple[Ints, bool]:
         if relays:
@@ -218,21 +218,28 @@ class DiscProof(Proof):
             return super().gaps(wanted)
         points, reach = self.devices.points, self.devices.range
         side = min(float(np.median(reach)), self.radio / 2) * 0.8
-        square = ((points - points.min(axis=0)) // side).astype(np.int64) @ [2**31, 1]
+        corner = points.min(axis=0)
+
+        def squares(places: Floats) -> Ints:
+            return np.asarray(((places - corner) // side).astype(np.int64) @ [2**31, 1])
+
+        def beside(lines: list[Floats], steps: int) -> Flags:
+            crossed = shapely.get_coordinates(shapely.segmentize(list(map(shapely.LineString, lines)), side))
+            around = np.add.outer(np.arange(-steps, steps + 1) * 2**31, np.arange(-steps, steps + 1))
+            return np.isin(distinct, np.add.outer(np.unique(squares(crossed)), around))[square]
+
+        distinct, square, crowd = np.unique(squares(points), return_inverse=True, return_counts=True)
         order = np.lexsort((-reach, square))
-        kept = np.zeros(len(points), bool)
-        kept[order] = np.arange(len(order)) - np.searchsorted(square[order], square[order]) < wanted
+        kept = beside([self.breach[0]], 6)
+        kept[order] |= np.arange(len(order)) - (np.cumsum(crowd) - crowd).repeat(crowd) < wanted
         kept[np.concatenate([*self.chains, order[:0]])] = True
         kept |= 2 * kept.sum() > len(kept)
-        around = np.add.outer(np.arange(-4, 5) * 2**31, np.arange(-4, 5)).ravel()
         while True:
             chosen = np.flatnonzero(kept)
             gaps = find_gaps(all_flows(build_graph(self.ground, self.devices[chosen]).within(self.radio)), wanted)
-            lines = shapely.segmentize([shapely.LineString(gap.line) for gap in gaps], side)
-            crossed = ((shapely.get_coordinates(lines) - points.min(axis=0)) // side).astype(np.int64) @ [2**31, 1]
-            kept |= np.isin(square, np.add.outer(np.unique(crossed), around))
-            if kept.sum() == len(chosen):
+            if kept.all() or kept[beside([gap.line for gap in gaps], 3)].all():
                 return [replace(gap, between=chosen[gap.between]) for gap in gaps]
+            kept |= beside([gap.line for gap in gaps], 6)
 
     def weakest_transect(self) -> tuple[int | None, Floats]:
         return self.layout.region.weakest_transect(*self.layout.discs.T)

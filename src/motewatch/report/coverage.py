@@ -113,7 +113,7 @@ def _draw_gap(axes: Axes, drawing: "Drawing", gap: "Opening", reach: float, new_
     axes.tick_params(labelsize=8)
     _draw_site(axes, drawing, new_from)
     for name, point in zip(drawing.layout.names(gap.between), drawing.layout.discs[gap.between, :2], strict=True):
-        axes.annotate(label(name, 16), point, (4, -11), textcoords="offset points", size=8, zorder=6)
+        axes.annotate(label(name, 16), tuple(point), (4, -11), textcoords="offset points", size=8, zorder=6)
 
 
 def _draw_site(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
@@ -158,7 +158,9 @@ def _draw_site(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
         lines = LineCollection([gap.line for gap in drawing.gaps], colors=_GAP, linewidths=3, label="Gap", zorder=5)
         axes.add_collection(lines)
     for number, gap in enumerate(drawing.gaps[:_MOST_NUMBERED], 1):
-        axes.annotate(str(number), gap.place, (6, 6), textcoords="offset points", color=_GAP, weight="bold", zorder=6)
+        axes.annotate(
+            str(number), tuple(gap.place), (6, 6), textcoords="offset points", color=_GAP, weight="bold", zorder=6
+        )
 
 
 def _mark(axes: Axes, points: Floats, style: str, colour: str, size: float, name: str, **more: Any) -> None:

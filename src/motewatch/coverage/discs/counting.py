@@ -47,10 +47,16 @@ def follow(before: Ints) -> list[Ints]:
 @compiled
 def _taut(field: Field, walls: Walls, radio: float, chain: Ints) -> Ints:
     """A chain without the detours that rerouting left in it."""
+    x, y, r = field.x, field.y, field.r
     kept = place = 0
     while place < len(chain) - 1:
         here, ahead = chain[place], min(len(chain) - 1, place + _LOOK_AHEAD)
-        while ahead > place + 1 and not linked(field, walls, radio, here, chain[ahead]):
+        while ahead > place + 1:
+            other = chain[ahead]
+            # Most are too far, and this test costs far less than the whole one.
+            near = (x[here] - x[other]) ** 2 + (y[here] - y[other]) ** 2 <= (r[here] + r[other]) ** 2
+            if near and linked(field, walls, radio, here, other):
+                break
             ahead -= 1
         kept, place = kept + 1, ahead
         chain[kept] = chain[place]

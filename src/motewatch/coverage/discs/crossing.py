@@ -20,11 +20,10 @@ from motewatch.coverage.site.walls import TOLERANCE
 _WALL_PENALTY = 5  # a path through open ground is easier to read than one along a wall
 
 
-def find_crossing(region: Region, discs: Floats, cut: Ints, near: Floats, *, strict: bool) -> tuple[Floats, Ints]:
+def find_crossing(region: Region, discs: Floats, cut: Ints, near: Floats) -> tuple[Floats, Ints]:
     """A path from entry to exit, and the sensors that see it. `discs` has rows (x, y, r).
 
-    The search begins in a window about the points `near`, and widens until it has a path. With `strict`, it
-    widens on until only the sensors in `cut` see that path.
+    The search begins in a window about the points `near`, and widens until only the sensors in `cut` see a path.
     """
     polygon, entry, exit = region.outline()
     x, y, r = discs.T
@@ -41,7 +40,7 @@ def find_crossing(region: Region, discs: Floats, cut: Ints, near: Floats, *, str
             continue
         local = np.flatnonzero((x + r >= west) & (x - r <= east) & (y + r >= south) & (y - r <= north))
         path, unseen = _best_path(ground, entry, exit, discs[local[~in_cut[local]]])
-        if unseen or is_last or (len(path) and not strict):
+        if unseen or is_last:
             break
     path[0], path[-1] = region.onto_wall(path[0]), region.onto_wall(path[-1])
     line = shapely.simplify(shapely.LineString(path), 0)

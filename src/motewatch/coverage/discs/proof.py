@@ -19,17 +19,10 @@ def best_chains(region: Region, discs: Floats, radio: float) -> list[Ints]:
     return sorted(chains, key=lambda chain: math.dist(discs[chain[0], :2], entry))
 
 
-def weakest_crossing(region: Region, discs: Floats, lower_bound: int) -> tuple[Floats, Ints]:
-    """A path from entry to exit, and the few sensors that see it."""
+def weakest_crossing(region: Region, discs: Floats) -> tuple[Floats, Ints]:
+    """In a convex region: a path from entry to exit, and the fewest sensors that see one."""
     from motewatch.coverage.discs.crossing import find_crossing
 
-    crossings = []
-    # The cut of all possible links always has a crossing of its own. That of the proved links may have a better one.
-    for proved in (False,) if region.convex else (False, True):
-        cuts = (find_cut(view.sensors(*discs.T.copy(), proved=proved), view.walls) for view in region.views())
-        cut, farthest = min(cuts, key=lambda option: len(option[0]))
-        near = discs[cut, :2] if len(cut) else region.lane(0.5)[:1] if farthest is None else discs[[farthest], :2]
-        crossings.append(find_crossing(region, discs, cut, near, strict=not proved))
-        if len(crossings[-1][1]) == lower_bound:
-            break
-    return min(crossings, key=lambda crossing: len(crossing[1]))
+    cut, farthest = find_cut(region.sensors(*discs.T.copy()), region.walls)
+    near = discs[cut, :2] if len(cut) else region.lane(0.5)[:1] if farthest is None else discs[[farthest], :2]
+    return find_crossing(region, discs, cut, near)

@@ -85,7 +85,8 @@ def _separate_loops(flow: Flow) -> list[Ints]:
     graph, best, most = flow.graph, [], (0, 0)
     for _ in range(_ROUNDS):
         taken = np.zeros(len(graph.devices), bool)
-        loops, plain, alive = [], 0, flow.capacity > 0
+        loops: list[Ints] = []
+        plain, alive = 0, flow.capacity > 0
         shared, repeated = np.zeros((2, len(graph)), bool)
         for loop in _loops(flow):
             nodes = graph.head[loop][~graph.shared[graph.head[loop]]]

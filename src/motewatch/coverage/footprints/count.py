@@ -40,7 +40,7 @@ class Count:
     @property
     def nodes(self) -> Ints:
         """All that the barriers pass through."""
-        return self.graph.head[np.concatenate([np.empty(0, np.int64), *itertools.chain(*self.barriers)])]
+        return np.asarray(self.graph.head[np.concatenate([np.empty(0, np.int64), *itertools.chain(*self.barriers)])])
 
     @cached_property
     def chains(self) -> list[Ints]:

@@ -131,13 +131,18 @@ def _path(free: Geometry, entry: Geometry, exit: Geometry) -> Floats:
     steps = (label.ravel(), len(distinct) + np.arange(len(centres)).repeat(3))
     mesh = coo_array((cost.ravel(), steps), shape=(len(points), len(points))).tocsr()
     rim = np.flatnonzero(np.bincount(label.ravel()) == 1)
-    apart = [shapely.distance(gate, shapely.points(points[rim])) for gate in (entry, exit)]
-    starts, ends = (rim[distance <= distance.min() + _ON_GATE] for distance in apart)
+    starts, ends = (rim[_nearest(gate, shapely.points(points[rim]))] for gate in (entry, exit))
     total, previous, _ = dijkstra(mesh, directed=False, indices=starts, min_only=True, return_predecessors=True)
     route = [ends[total[ends].argmin()]]
     while previous[route[-1]] >= 0:
         route.append(previous[route[-1]])
     return _straightened(points[route[::-1]], free)
+
+
+def _nearest(gate: Geometry, points: Array) -> Ints:
+    """The points on a prepared gate; or the nearest one, where the free ground meets it only at a corner."""
+    on_gate = np.flatnonzero(shapely.dwithin(gate, points, _ON_GATE))
+    return on_gate if len(on_gate) else np.argsort(shapely.distance(gate, points))[:1]
 
 
 def _straightened(path: Floats, free: Geometry) -> Floats:

@@ -7,6 +7,7 @@ that is repeated until there are enough barriers. Bridges that lie side by side 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import shapely
@@ -188,7 +189,7 @@ def _ways_forward(flow: Flow, mesh: _Mesh, label: Ints) -> tuple[Ints, Array, Ar
     lift[owned] += mesh.turns(graph.parts.anchor[parts[owned]], points[owned], flow.asset)
     stepped, arriving = mesh.turns(points[starts], points[ends], flow.asset), np.isin(ends, owned)
     outlets, inlets, reached = 2 * node[owned] + 1, 2 * node[ends[arriving]], ends[arriving]
-    groups = [
+    groups: list[tuple[Any, ...]] = [
         (label[tail], label[head], turns + potential[head] - potential[tail], 0.0, 0),
         (label[outlets], count + owned, lift[owned] - potential[outlets], 0.0, owned),
         (count + starts, count + ends, stepped, lengths, ends),
@@ -211,7 +212,7 @@ def _opening(flow: Flow, mesh: _Mesh, label: Ints, walk: Ints) -> Opening:
     graph, (points, parts) = flow.graph, mesh.points
     ends = parts[walk[[0, -1]]]
     sides = [_beside(flow, label[port::2], part) for port, part in zip((1, 0), ends, strict=True)]
-    if len(np.intersect1d(*sides)):
+    if len(np.intersect1d(sides[0], sides[1])):
         sides = [ends[:1], ends[1:]]
     shapes = [_true_shapes(graph, side) for side in sides]
     apart = shapely.distance(shapes[0][:, None], shapes[1])
@@ -235,8 +236,8 @@ def _opening(flow: Flow, mesh: _Mesh, label: Ints, walk: Ints) -> Opening:
 def _beside(flow: Flow, label: Ints, part: int) -> Ints:
     """A part, and those of the sensors that it links to which could end the chain in its place."""
     graph, node = flow.graph, flow.graph.node_of[part]
-    nodes = np.append(graph.head[graph.first[node] : graph.first[node + 1]], node) if not graph.shared[node] else []
-    nodes = [other for other in nodes if label[other] == label[node] and not graph.shared[other]]
+    nodes = np.append(graph.head[graph.first[node] : graph.first[node + 1]], node)
+    nodes = nodes[(label[nodes] == label[node]) & ~graph.shared[nodes] & ~graph.shared[node]]
     parts = np.concatenate([[part], *(graph.parts_of(other) for other in nodes[-_MOST_NEIGHBOURS:])])
     return np.unique(parts[~np.isnan(graph.parts.anchor[parts, 0])])
 

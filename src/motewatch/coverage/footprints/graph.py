@@ -128,8 +128,8 @@ class Graph:
         links = self._links(self.alive[self.tail] & self.alive[self.head])
         node, offset, owners, first, head, turns = _contract(owner, *links)
         alive = np.bincount(node, self.alive, len(owners)) > 0
-        moved = {"node_of": node[self.node_of], "offset": self.offset + offset[self.node_of]}
-        return replace(self, owner=owners, alive=alive, first=first, head=head, turns=turns, **moved)
+        moved = replace(self, node_of=node[self.node_of], offset=self.offset + offset[self.node_of])
+        return replace(moved, owner=owners, alive=alive, first=first, head=head, turns=turns)
 
     def _links(self, arcs: Flags) -> tuple[Array, Array]:
         """The chosen arcs as pairs of nodes and rows of turns, in one direction only."""

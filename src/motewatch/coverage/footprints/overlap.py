@@ -40,11 +40,11 @@ class Parts(NamedTuple):
 def pack(geometry: Array, circle: Floats, whole: Flags) -> Parts:
     """`whole` marks the parts that fill their circles."""
     kind = np.where(whole, _DISC, shapely.get_dimensions(geometry) - 1).astype(np.int64)
-    edges, owner = segments(np.where(whole, None, geometry))
+    edges, owner = segments(geometry[~whole])
     box = np.hstack([circle[:, :2] - circle[:, 2:], circle[:, :2] + circle[:, 2:]])
     bounds = shapely.bounds(geometry)
     box = np.hstack([np.maximum(box[:, :2], bounds[:, :2]) - TOUCH, np.minimum(box[:, 2:], bounds[:, 2:]) + TOUCH])
-    first = np.searchsorted(owner, np.arange(len(geometry) + 1))
+    first = np.searchsorted(np.flatnonzero(~whole)[owner], np.arange(len(geometry) + 1))
     anchor, first_border, borders = _borders(kind, circle, first, edges)
     return Parts(kind, circle, box, anchor, first, edges, first_border, borders)
 
@@ -53,7 +53,7 @@ def stacked(first: Parts, second: Parts) -> Parts:
     second = second._replace(
         first_edge=second.first_edge[1:] + len(first.edges), first_border=second.first_border[1:] + len(first.borders)
     )
-    return Parts(*map(np.concatenate, zip(first, second, strict=True)))
+    return Parts._make(map(np.concatenate, zip(first, second, strict=True)))
 
 
 def meetings(parts: Parts, centres: Floats, split: int = 0) -> tuple[Array, Array]:

@@ -31,7 +31,7 @@ class Shapes(NamedTuple):
     round: Flags  # it stands for the sensor's whole disc
 
     def take(self, chosen: Ints | Flags) -> "Shapes":
-        return Shapes(*(column[chosen] for column in self))
+        return Shapes(self.geometry[chosen], self.owner[chosen], self.round[chosen])
 
     def changed(self, chosen: Flags, geometry: Array) -> "Shapes":
         """With new geometry for the chosen, each of which may have fallen apart."""

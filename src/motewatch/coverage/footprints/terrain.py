@@ -88,7 +88,8 @@ class Terrain:
 
         reach = np.where(devices.is_beam, shapely.length(devices.beam), devices.range)
         known = self.known(devices.points)
-        hidden = np.where(known, None, shapely.buffer(shapely.points(devices.points), 2 * reach, quad_segs=1))
+        hidden = np.full(len(devices), None)
+        hidden[~known] = shapely.buffer(shapely.points(devices.points[~known]), 2 * reach[~known], quad_segs=1)
         chosen = np.flatnonzero(known)
         views = self.viewsheds(devices.points[chosen], reach[chosen], devices.height[chosen])
         rows, columns = self.heights.shape

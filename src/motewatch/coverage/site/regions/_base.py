@@ -104,20 +104,16 @@ class Region(ABC):
         """Lines from start to end that may be shorter than every lane."""
         return []
 
-    def sensors(self, x: Floats, y: Floats, r: Floats, *, all_within: bool = False, proved: bool = True) -> Sensors:
+    def sensors(self, x: Floats, y: Floats, r: Floats, *, all_within: bool = False) -> Sensors:
         """Give each sensor its role. `all_within` promises that no centre lies outside.
 
-        With `proved`, every chain found is a barrier. Without, every barrier is found, as an upper bound needs.
-        The two differ only where the region is not convex.
+        Every chain that the roles allow is a barrier. Where the region is not convex, some barriers may be missed.
         """
         role = self.roles(x, y, r * (1 + TOLERANCE), all_within)
-        role = self.for_lower_bound(x, y, role) if proved else self.for_upper_bound(x, y, r, role)
+        role = self.for_lower_bound(x, y, role)
         return Sensors(x, y, r, self.progress(x, y), role)
 
     def for_lower_bound(self, x: Floats, y: Floats, role: Array) -> Array:
-        return role
-
-    def for_upper_bound(self, x: Floats, y: Floats, r: Floats, role: Array) -> Array:
         return role
 
     def roles(self, x: Floats, y: Floats, r: Floats, all_within: bool) -> Array:
@@ -131,6 +127,7 @@ class Region(ABC):
         import shapely
 
         polygon, entry, exit = self.outline()
+        shapely.prepare(entry)
         shortest = shapely.get_coordinates(shapely.shortest_line(entry, exit))
         lines = np.vstack([self.transects(np.linspace(0, 1, count)), shortest[None]])
         if self.convex:

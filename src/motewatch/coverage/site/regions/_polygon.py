@@ -34,9 +34,6 @@ class Polygonal(Region):
         split = sees_separate_parts(self.walls, x.ravel(), y.ravel(), r.ravel()).reshape(x.shape)
         return as_role(split, SPLIT) | np.uint8(DOUBTFUL)
 
-    def for_upper_bound(self, x: Floats, y: Floats, r: Floats, role: Array) -> Array:
-        return role & ~np.uint8(SPLIT)
-
     def rough(self, line: Floats) -> Floats:
         tolerance = self._polygon.area / self._polygon.length / 2
         return edges_of(distinct(shapely.get_coordinates(shapely.simplify(shapely.LineString(line), tolerance))))

@@ -1,0 +1,157 @@
+"""Real sites through `audit`."""
+
+import json
+import math
+from statistics import NormalDist
+
+import numpy as np
+import pytest
+import rasterio
+import shapely
+import site_checker as checker
+from pyproj import Transformer
+from site_checker import sensor
+from site_inputs import region_of, table_of
+
+import motewatch
+from motewatch import MotewatchError
+from motewatch.cli import barrier_text
+
+
+def audit(site, sensors, **options):
+    return motewatch.audit(table_of(sensors), region_of(site), **options)
+
+
+def test_the_checker_passes_every_proof_on_seeded_sites():
+    results = []
+    for seed in range(36):
+        site, sensors = checker.seeded_site(seed, density=1.3)
+        results.append(result := audit(site, sensors, barriers=2))
+        checker.check_audit(site, sensors, result)
+        assert [gap.barriers for gap in result.gaps[:1]] == [result.upper_bound] * (result.upper_bound < 2)
+    assert sum(result.exact for result in results) >= 35
+    assert len({result.barriers for result in results}) > 5
+
+
+@pytest.mark.parametrize("sensors", [[sensor(60, 26, 200)], [sensor(x, 26, 36) for x in (15, 60, 105)]])
+def test_a_fully_covered_corridor_has_its_barrier_proved(grounds, sensors):
+    result = motewatch.audit(table_of(sensors), grounds["hairpin"].spec)
+    assert (result.barriers, result.exact) == (1, True)
+
+
+def test_the_airport_has_one_barrier_and_three_holes_in_it_are_three_gaps(public_data):
+    path = public_data / "sites" / "airport.geojson"
+    to_metres = Transformer.from_crs(4326, 32633, always_xy=True).transform
+    fence = shapely.geometry.shape(json.loads(path.read_text())["features"][0]["geometry"]).exterior
+    fence = shapely.transform(fence, to_metres, interleaved=False)
+    points = shapely.get_coordinates(fence.interpolate(np.arange(0, fence.length, 50)))
+    longitude, latitude = to_metres(*points.T, direction="INVERSE")
+    layout = {"id": np.arange(len(points)), "lon": longitude, "lat": latitude}
+    sound = motewatch.audit(layout, path, range=30, width=100)
+    assert (sound.barriers, sound.exact, sound.gaps, sound.detection_probability) == (1, True, (), 1)
+    holes = [list(range(200, 220)), [100, 101, 102], [20]]
+    broken = motewatch.audit(layout, path, range=30, width=100, exclude=[str(s) for hole in holes for s in hole])
+    assert (broken.barriers, broken.exact, broken.critical, broken.detection_probability) == (0, True, (), 0)
+    assert [sorted(map(int, gap.between)) for gap in broken.gaps] == [[hole[0] - 1, hole[-1] + 1] for hole in holes]
+    assert broken.gaps[2].width == pytest.approx(math.dist(points[19], points[21]) - 60, abs=0.1)
+    assert math.dist(to_metres(*broken.gaps[2].place), points[20]) < 20
+
+
+def test_a_large_field_of_discs_has_its_gaps_and_critical_sensors():
+    x, y = np.random.default_rng(0).uniform(0, (3000, 40), (24_000, 2)).T
+    kept = (np.abs(x - 1000) > 25) & (np.abs(x - 2000) > 15)
+    x, y = np.append(x[kept], 2000), np.append(y[kept], 20)
+    result = motewatch.audit({"x": x, "y": y}, "3000x40", range=10, barriers=2)
+    assert [(gap.barriers, round(gap.place[0], -1)) for gap in result.gaps] == [(0, 1000), (1, 2000)]
+    assert result.gaps[0].width == pytest.approx(30, abs=1)
+    assert motewatch.audit({"x": x[x > 1500] - 1500, "y": y[x > 1500]}, "1500x40", range=10).critical == (
+        str((x > 1500).sum()),
+    )
+
+
+def test_sensors_on_one_mount_fail_together():
+    sensors = [sensor(x, y, 30, mount=f"{x}/{y}" if x != 50 else "mast") for x in (10, 50, 90) for y in (19, 21)]
+    result = audit(checker.rectangle(100, 40), sensors)
+    assert (result.barriers, result.weakest_mounts.mounts, result.weakest_mounts.lower_bound) == (2, ("mast",), 1)
+    assert audit(checker.rectangle(100, 40), sensors, exclude=["mast"]).barriers == 0
+
+
+def test_a_sensor_that_others_report_through_is_critical():
+    site = checker.rectangle(100, 100) | {"gateway": [shapely.Point(50, 95)]}
+    sensors = [sensor(x, y, 30) for x in (25, 75) for y in (10, 12)] + [sensor(50, 50, 1)]
+    result = audit(site, sensors, radio_range=55, failure=0.2, trials=2000)
+    assert (result.barriers, result.critical) == (2, ("0", "1", "2", "3", "4"))
+    assert result.failures.at_least[2] == pytest.approx(0.8**5, abs=0.04)
+
+
+def test_the_best_path_passes_the_poorest_sensors_though_they_are_more():
+    sensors = [sensor(25, 20, 26, detection=0.9), sensor(75, 19, 26, detection=0.3), sensor(75, 21, 26, detection=0.2)]
+    result = audit(checker.rectangle(100, 40), sensors)
+    assert result.breach.sensors == ("0",)
+    assert result.detection_probability == pytest.approx(1 - 0.7 * 0.8)
+    checker.check_crossing(checker.rectangle(100, 40), sensors, result.detection_path, [1, 2])
+
+
+CHANCES = {
+    "shadowing": lambda distance: NormalDist().cdf(-30 * math.log10(distance / 30) / 4),
+    "elfes:certain=5,decay=0.05": lambda distance: math.exp(-0.05 * max(0, distance - 5)) * (distance <= 30),
+}
+
+
+@pytest.mark.parametrize("sensing", CHANCES)
+def test_a_chance_that_falls_with_distance_agrees_with_brute_force(sensing):
+    """The sensors stand in a row, so no path does better than the best straight one."""
+    row = [5, 40, 92, 130, 150, 195]
+    missed = (math.prod(1 - CHANCES[sensing](abs(x - s)) for s in row) for x in np.arange(0.01, 200, 0.05))
+    result = motewatch.audit({"x": row, "y": [20] * 6}, "200x40", range=30, sensing=sensing)
+    assert result.detection_probability == pytest.approx(1 - max(missed), abs=0.015)
+    assert result.barriers == 0
+    assert "unseen" not in "\n".join(barrier_text.audit(result))
+
+
+def ridge(path, crs=32633, west=500_000, **more):
+    """Flat ground of 400 by 200 m, with a ridge 10 m high that runs north at 200 m."""
+    heights = np.zeros((100, 200), "float32")
+    heights[:, 98:102] = 10
+    place = rasterio.Affine(2, 0, west, 0, -2, 6_000_200)
+    with rasterio.open(path, "w", "GTiff", 200, 100, 1, crs, place, "float32", **more) as raster:
+        raster.write(heights, 1)
+    return path
+
+
+def over_terrain(raster, **options):
+    to_degrees = Transformer.from_crs(32633, 4326, always_xy=True).transform
+    line = {"type": "LineString", "coordinates": [to_degrees(x, 6_000_100) for x in (500_020, 500_380)]}
+    longitude, latitude = to_degrees(500_150, 6_000_100)
+    layout = {"id": ["mast"], "lon": [longitude], "lat": [latitude]}
+    return motewatch.audit(layout, line, width=40, range=250, terrain=raster, **options)
+
+
+def test_a_ridge_hides_the_ground_behind_it_from_a_low_sensor(tmp_path):
+    raster = ridge(tmp_path / "ridge.tif")
+    low = over_terrain(raster, sensor_height=3, output=[tmp_path / "low.png"])
+    assert (low.barriers, low.exact) == (0, True)
+    assert low.gaps[0].width == pytest.approx(176, abs=7)
+    assert "sensors 3 m" in low.reading.notes[-1]
+    assert over_terrain(raster, sensor_height=60, intruder_height=9).barriers == 1
+
+
+@pytest.mark.parametrize(
+    ("faults", "message"),
+    [
+        ({"west": 600_000}, "misses the site"),
+        ({"west": 500_200}, "no height for sensor 'mast'"),
+        ({"nodata": 0}, "no height for sensor 'mast'"),
+        ({"crs": None}, "no coordinate system"),
+    ],
+)
+def test_a_raster_that_does_not_fit_is_refused_with_the_cause(tmp_path, faults, message):
+    with pytest.raises(MotewatchError, match=rf"ridge\.tif.*{message}") as refusal:
+        over_terrain(ridge(tmp_path / "ridge.tif", **faults))
+    assert refusal.value.parameter == "terrain"
+
+
+def test_too_many_overlaps_are_refused():
+    x, y = np.random.default_rng(0).uniform(0, 100, (2, 40_000))
+    with pytest.raises(MotewatchError, match="more than 30,000,000 pairs"):
+        motewatch.audit({"x": x, "y": y, "fov": x * 0 + 90, "heading": x * 3}, "100x100", range=5000)
