@@ -33,8 +33,9 @@ def proofs(folder):
     yield Figure("counts that are exact", exact, at_least=950)
 
 
-def _script(layout, area, buildings):
+def _script(layout, region):
     """What an engineer would write with Shapely and OR-Tools. It gives a count, and no proof."""
+    area, *buildings = (shapely.geometry.shape(feature["geometry"]) for feature in region["features"])
     eyes = np.column_stack([layout["x"], layout["y"]])
     angles = np.radians(layout["heading"][:, None] + np.linspace(-FOV / 2, FOV / 2, 17))
     arcs = eyes[:, None] + RANGE * np.stack([np.sin(angles), np.cos(angles)], axis=2)
@@ -76,8 +77,8 @@ def sectors(folder):
         x, y = points[~shapely.contains_xy(shapely.union_all(buildings).buffer(0.1), *points.T)][:count].T
         layout = {"x": x, "y": y, "heading": random.uniform(0, 360, count)}
         ours = partial(motewatch.audit, layout, region_of(site), range=RANGE, fov=FOV)
-        theirs = partial(_script, layout, site["area"], buildings)
-        result, fast, slow = ours(), seconds(ours), seconds(theirs, repeats=1)
+        theirs = partial(_script, layout, region_of(site))
+        result, fast, slow = ours(), seconds(ours), seconds(theirs)
         counts = f"{result.barriers} to {result.upper_bound} barriers; the script counts {theirs()}"
         yield Figure(f"audit, {count:,} sectors", fast, "s", note=counts)
         yield Figure("  times as fast as the script", slow / fast, at_least=2, note=f"{slow:.2f} s")

@@ -27,7 +27,7 @@ from motewatch.coverage.site.model import Site
 from motewatch.coverage.site.regions import ClosedRegion
 from motewatch.coverage.site.sensing import Binary
 
-_MOST_SIGHTINGS = 300_000
+_MOST_SIGHTINGS = 150_000
 _THIN_FROM = 20_000  # discs
 _NEGLIGIBLE = 1e-6  # as a chance of going undetected
 

@@ -60,17 +60,7 @@ class Flow:
 
     def cycles(self) -> list[Ints]:
         """A flow of unit capacities as cycles of arcs that repeat no node, without those that do not wind."""
-        leaving: dict[int, list[int]] = {}
-        for place, tail in enumerate(self.tails.tolist()):
-            leaving.setdefault(tail, []).append(place)
-        heads, cycles = self.graph.head[self.arcs].tolist(), []
-        for start in leaving:
-            walk, node = [], start
-            while leaving[node]:
-                walk.append(leaving[node].pop())
-                node = heads[walk[-1]]
-            cycles += winding_cycles(self.arcs[walk], self.graph.head, self.graph.turns[self.asset]) if walk else []
-        return cycles
+        return _winding(self.arcs, self.tails, self.graph.head, self.graph.turns[self.asset])
 
 
 def max_flow(graph: Graph, asset: int, alive: Flags, weights: Ints | None = None) -> Flow:
@@ -101,17 +91,38 @@ def max_flow(graph: Graph, asset: int, alive: Flags, weights: Ints | None = None
 
 def winding_cycles(walk: Ints, head: Array, turns: Array) -> list[Ints]:
     """The cycles into which a closed walk of arcs falls, if they wind forwards."""
-    nodes = head[walk].tolist()
-    stack: list[int] = []
-    depth, cycles = {nodes[-1]: 0}, []
-    for step, node in enumerate(nodes):
-        stack.append(step)
-        if (since := depth.setdefault(node, len(stack))) < len(stack):
-            cycles.append(walk[stack[since:]])
-            for passed in stack[since:-1]:
-                del depth[nodes[passed]]
-            del stack[since:]
-    return [cycle for cycle in cycles if turns[cycle].sum() > 0]
+    return _winding(walk, np.roll(head[walk], 1), head, turns)
+
+
+def _winding(arcs: Ints, tails: Ints, head: Array, turns: Array) -> list[Ints]:
+    order, ends = _cycles(tails.astype(np.int64), head[arcs].astype(np.int64))
+    return [cycle for cycle in np.split(arcs[order], ends)[:-1] if turns[cycle].sum() > 0]
+
+
+@compiled
+def _cycles(tails: Ints, heads: Ints) -> tuple[Ints, Ints]:
+    """Arcs that enter each node as often as they leave it, as cycles that repeat no node; and where each ends."""
+    nodes = tails.max() + 1 if len(tails) else 0
+    leaving, depth_of = np.full(nodes, -1), np.full(nodes, -1)
+    following, stack, order, ends = np.empty((4, len(tails)), np.int64)
+    for arc, tail in enumerate(tails):
+        following[arc], leaving[tail] = leaving[tail], arc
+    filled = cycles = 0
+    for start in range(len(tails)):
+        node, depth = tails[start], 0
+        while leaving[node] >= 0:
+            stack[depth], depth_of[node] = leaving[node], depth
+            leaving[node] = following[stack[depth]]
+            node = heads[stack[depth]]
+            depth += 1
+            since = depth_of[node]
+            if since >= 0:
+                for place in range(since, depth):
+                    order[filled], depth_of[tails[stack[place]]] = stack[place], -1
+                    filled += 1
+                ends[cycles], depth = filled, since
+                cycles += 1
+    return order, ends[:cycles]
 
 
 @compiled

@@ -140,7 +140,7 @@ class Devices:
 
 def separate(shapes: Any) -> Array:
     """The union of some shapes, as its single polygons and lines."""
-    parts: Array = shapely.get_parts(shapely.union_all(shapes))
+    parts: Array = shapely.get_parts(shapely.disjoint_subset_union_all(shapes))
     return parts
 
 

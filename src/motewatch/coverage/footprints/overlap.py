@@ -162,7 +162,7 @@ def _meet_rest(
     return filled
 
 
-@compiled
+@inlined
 def _common_point(
     kind: Ints,
     circle: Floats,

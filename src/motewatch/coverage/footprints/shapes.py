@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 from shapely.ops import substring
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
@@ -63,10 +64,16 @@ def mounted(ground: Ground, devices: Devices) -> Devices:
     solid = ground.opaque[shapely.area(ground.opaque) > 0]
     if not len(solid):
         return devices
-    points = shapely.points(devices.points)
-    near, wall = shapely.STRtree(solid).query(points, "dwithin", _OFF_WALL)
+    # Most sensors are nowhere near a wall, and this tells so without making a point of each.
+    boxes = shapely.bounds(solid)
+    radii = np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T) / 2 + _OFF_WALL
+    close = KDTree(devices.points, balanced_tree=False).query_ball_point((boxes[:, :2] + boxes[:, 2:]) / 2, radii)
+    close = np.unique(np.concatenate(close)).astype(np.int64)
+    points = shapely.points(devices.points[close])
+    found, wall = shapely.STRtree(solid).query(points, "dwithin", _OFF_WALL)
+    near = close[found]
     faces = shapely.boundary(shapely.buffer(solid[wall], TOUCH / 10, join_style="mitre"))
-    steps = shapely.shortest_line(faces, points[near])
+    steps = shapely.shortest_line(faces, points[found])
     x, y, reach = devices.x.copy(), devices.y.copy(), devices.range.copy()
     x[near], y[near] = shapely.get_coordinates(steps)[::2].T
     reach[near[shapely.length(steps) > _IN_WALL]] = 0
@@ -105,7 +112,10 @@ def _sectors(ground: Ground, devices: Devices, chosen: Ints, sides: int, fit: Fi
     devices = devices[chosen]
     x, y, reach = devices.x, devices.y, reach_of(devices)
     edges, opaque, tree = ground.edges
-    sensor, nearby = tree.query(shapely.box(x - NEAR * reach, y - NEAR * reach, x + NEAR * reach, y + NEAR * reach))
+    # The tree looks only at bounds, and a diagonal is quicker to make than a box.
+    sensor, nearby = tree.query(
+        shapely.linestrings(devices.points[:, None] + np.outer(reach, (-NEAR, NEAR))[..., None])
+    )
     first = np.searchsorted(sensor, np.arange(len(devices) + 1))
     span = np.where(devices.fov >= 360, math.tau, np.radians(devices.fov))
     sectors = np.column_stack([x, y, reach, devices.min_range, np.radians(90 - devices.heading) - span / 2, span])

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from motewatch.core.arrays import Array, Floats
-from motewatch.coverage.site.regions._base import ClosedRegion, Geometry, as_role
+from motewatch.coverage.site.regions._base import ClosedRegion, Geometry, as_role, points_along, walk
 from motewatch.coverage.site.regions._polygon import Polygonal, filled, stretch, wall_edges
 from motewatch.coverage.site.walls import END, SPLIT, START, Seam, Walls, walls_of
 
@@ -74,8 +74,16 @@ class Enclosure(Polygonal, ClosedRegion):
     def transects(self, shares: Floats) -> Floats:
         """From points of the boundary to the nearest asset, and from points of the assets to the boundary."""
         _, outer, inner = self.outline()
-        inwards = shapely.shortest_line(outer.interpolate(shares[::2], normalized=True), inner)
-        outwards = shapely.shortest_line(outer, inner.interpolate(shares[1::2], normalized=True))
+        shapely.prepare([outer, inner])
+        rings = (shapely.get_coordinates(ring) for ring in shapely.get_parts(inner))
+        on_outer = points_along(shapely.get_coordinates(outer), shares[::2] * outer.length)
+        parts = np.array_split(shares[1::2], shapely.get_num_geometries(inner))
+        on_inner = [
+            points_along(ring, np.linspace(0, walk(ring)[-1], len(part)))
+            for ring, part in zip(rings, parts, strict=True)
+        ]
+        inwards = shapely.reverse(shapely.shortest_line(inner, shapely.points(on_outer)))
+        outwards = shapely.shortest_line(outer, shapely.points(np.vstack(on_inner)))
         return np.asarray(shapely.get_coordinates([*inwards, *outwards]).reshape(-1, 2, 2))
 
     @cached_property
