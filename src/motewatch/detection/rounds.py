@@ -101,7 +101,7 @@ class _Network:
         names, nodes = np.unique(np.append(reports[:, NODE], self.expected), return_inverse=True)
         nodes, expected = nodes[: len(reports)], np.bincount(nodes[len(reports) :], minlength=len(names)) > 0
         numbers, positions = reports[:, ROUND].copy(), reports[:, POSITION].copy()
-        fates, begins_run, is_orderly = find_rounds(
+        fates, follows, begins_run, is_orderly = find_rounds(
             nodes, numbers, positions, originals, expected, self.clock, float(profile.window), is_end
         )
         waits = fates == WAITING
@@ -126,7 +126,7 @@ class _Network:
             reports=reports[is_owed],
             rebuilt=rebuilt[is_owed],
             features=features[(rebuilt & is_owed)[starts[0] :]],
-            run=runs.clip(0)[rounds[is_owed] + 1],
+            run=runs.clip(0)[follows[rows][is_owed]],
             window=windows[is_owed],
             repeats=positions[is_repeat],
             originals=originals[is_repeat],

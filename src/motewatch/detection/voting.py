@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from motewatch.core.arrays import Array, Flags, Floats, Ints
+from motewatch.core.arrays import Flags, Floats, Ints
 from motewatch.core.compiled import compiled, inlined
 
 # What becomes of a report that is in no round.
@@ -36,14 +36,14 @@ def find_rounds(
     clock: Floats,
     window: float,
     is_end: bool,
-) -> tuple[Ints, Flags, Flags]:
-    """Each report's round, counted from 0, or else its fate; and for each round, whether it begins a run, and whether
-    its reports outnumber the strays that came with them.
+) -> tuple[Ints, Ints, Flags, Flags]:
+    """Each report's round, counted from 0, or else its fate, and how many rounds had closed once that was settled;
+    and for each round, whether it begins a run, and whether its reports outnumber the strays that came with them.
 
     `nodes` are places in `expected`, which flags the nodes of the last round. That and `clock` are updated. `originals`
     holds the position of the report that each one repeats, or NaN. With `is_end`, nothing is left waiting.
     """
-    fates = np.full(len(nodes), WAITING)
+    fates, follows = np.full(len(nodes), WAITING), np.zeros(len(nodes), np.int64)
     begins_run, is_orderly = np.zeros(len(nodes), np.bool_), np.zeros(len(nodes), np.bool_)
     # Each node's latest round, group and vote against a group. A group goes by its first report.
     in_round, in_group, against = np.where(expected, -1, -2), np.full(len(expected), -1), np.full(len(expected), -1)
@@ -54,7 +54,13 @@ def find_rounds(
         if fates[first] != WAITING:
             continue
         number, last = numbers[first], clock[LAST]
-        size = new = present = voters = earlier = unbroken = twice = lead = 0
+        size = new = present = 0  # its reports; those that are no repeats; those of the last round's nodes
+        voters = between = earlier = (
+            0  # nodes that said something else; such reports among its own; those due before it
+        )
+        unbroken = twice = lead = (
+            0  # such reports since its latest; those under its own number; the lead of `following`
+        )
         following, has_ended, has_moved_on = math.nan, is_end, False
         for row in range(first, len(nodes)):
             if fates[row] != WAITING:
@@ -63,10 +69,10 @@ def find_rounds(
             is_member, is_expected = in_group[node] == first, in_round[node] == rounds - 1
             is_repeat = originals[row] >= clock[RUN_START]
             # A node that missed the last round, and comes after others have moved on, is a round behind.
-            if order == 0 and not is_member and (is_expected or not has_moved_on):
+            if order == 0 and not is_member and (is_expected or not (has_moved_on and last_size)):
                 members[size], in_group[node] = row, first
                 size, new, present = size + 1, new + (not is_repeat), present + is_expected
-                unbroken, twice, has_moved_on = 0, 0, False
+                between, unbroken, twice, has_moved_on = between + unbroken, 0, 0, False
             elif not (is_repeat and new):
                 has_moved_on |= is_member and order > 0
                 twice += is_member and order == 0 and against[node] != first
@@ -76,7 +82,8 @@ def find_rounds(
                     following = numbers[row]
                 lead += 1 if _order(numbers[row], following, window) == 0 else -1
                 everyone = max(size, last_size, _FEWEST_VOTERS)
-                if is_member and present == last_size and (last_size > 0 or order > 0):
+                # At first nobody is expected, and only the return of the very first node shows that all have spoken.
+                if is_member and (present == last_size if last_size else order > 0 and node == nodes[first]):
                     following, has_ended = numbers[row], True
                     break
                 if 2 * voters > everyone or unbroken > everyone or earlier > size or twice == _STUCK:
@@ -85,17 +92,21 @@ def find_rounds(
         if not has_ended:
             break
 
-        is_most = 2 * size > max(last_size, voters)
-        if new <= _LEAST_NEW_SHARE * size or not _is_in_turn(last, number, following, window, is_most):
+        if 2 * size > max(last_size, voters):  # unless it is an old round that came late, and the run goes on
+            is_round = not _order(number, last, window) < 0 < _order(following, last, window)
+        else:
+            is_credible = 2 * size > min(voters, _FEWEST_VOTERS)
+            is_round = size > between and _is_in_turn(last, number, following, window, is_credible)
+        if not is_round or new <= _LEAST_NEW_SHARE * size:
             for row in members[:size]:
-                _reject(row, fates, originals, clock)
+                _reject(row, rounds, fates, follows, originals, clock)
             continue
-        fates[members[:size]] = rounds
+        fates[members[:size]], follows[members[:size]] = rounds, rounds + 1
         # Of the reports that came in between, only those of a node that has moved on can belong to a later round.
         for row in range(first, members[size - 1]):
             has_moved_on = in_group[nodes[row]] == first and _order(numbers[row], number, window) != 0
             if fates[row] == WAITING and (originals[row] >= clock[RUN_START] or not has_moved_on):
-                _reject(row, fates, originals, clock)
+                _reject(row, rounds + 1, fates, follows, originals, clock)
         in_round[nodes[members[:size]]] = rounds
         # If time goes back by less than a round, it was the last round that was wrong.
         before = clock[BEFORE_LAST]
@@ -109,7 +120,7 @@ def find_rounds(
         rounds, last_size = rounds + 1, size
 
     expected[:] = in_round == rounds - 1
-    return fates, begins_run[:rounds], is_orderly[:rounds]
+    return fates, follows, begins_run[:rounds], is_orderly[:rounds]
 
 
 @inlined
@@ -119,18 +130,17 @@ def _order(number: float, first: float, window: float) -> int:
 
 
 @inlined
-def _is_in_turn(last: float, number: float, following: float, window: float, is_most: bool) -> bool:
-    """Whether a group is a round, given the numbers before and after it. `following` is NaN if nothing follows."""
-    goes_on = _order(number, last, window) > 0
-    if math.isnan(following):
-        return goes_on or is_most
-    leads, restarts = _order(following, number, window) > 0, _order(following, last, window) <= 0
-    is_late = _order(number, last, window) < 0 and not restarts
-    return (goes_on and (leads or restarts)) or (leads and restarts) or (is_most and not is_late)
+def _is_in_turn(last: float, number: float, following: float, window: float, is_credible: bool) -> bool:
+    """Whether a minority's number lies between those before and after it. Only a credible one may do so by way of a
+    restart. `following` is NaN if nothing follows."""
+    goes_on, leads = _order(number, last, window) > 0, math.isnan(following) or _order(following, number, window) > 0
+    if goes_on and leads:
+        return is_credible or last > -math.inf
+    return is_credible and (_order(following, last, window) < 0 if goes_on else leads and following <= last + window)
 
 
 @inlined
-def _reject(row: int, fates: Array, originals: Floats, clock: Floats) -> None:
+def _reject(row: int, rounds: int, fates: Ints, follows: Ints, originals: Floats, clock: Floats) -> None:
     is_repeat = originals[row] >= clock[RUN_START]
-    fates[row] = REPEAT if is_repeat else STRAY
+    fates[row], follows[row] = REPEAT if is_repeat else STRAY, rounds
     clock[STRAYS] += not is_repeat
