@@ -22,7 +22,7 @@ LAST, BEFORE_LAST, RUN_START, STRAYS = range(4)
 NEW_CLOCK = (-math.inf, -math.inf, -math.inf, 0.0)
 
 _FEWEST_VOTERS = 10  # a smaller network counts as this large, so that a few strays cannot end its round
-_STUCK = 3  # nodes in a row that report anew under the same number: the next round has begun, and kept it
+_STUCK = 3  # if so many report anew under the same number, from the first node on, the next round has kept it
 _LEAST_NEW_SHARE = 0.1  # a group that is nearly all repeats is an old round sent again
 
 
@@ -86,7 +86,8 @@ def find_rounds(
                 if is_member and (present == last_size if last_size else order > 0 and node == nodes[first]):
                     following, has_ended = numbers[row], True
                     break
-                if 2 * voters > everyone or unbroken > everyone or earlier > size or twice == _STUCK:
+                is_stuck = twice >= _STUCK and against[nodes[first]] == first
+                if 2 * voters > everyone or unbroken > everyone or earlier > size or is_stuck:
                     has_ended = True
                     break
         if not has_ended:
