@@ -21,6 +21,9 @@ STRAY, REPEAT, WAITING = -1, -2, -3
 LAST, BEFORE_LAST, RUN_START, STRAYS = range(4)
 NEW_CLOCK = (-math.inf, -math.inf, -math.inf, 0.0)
 
+# A node's marks: its last round, its last group, and the last that it voted against. A group goes by its first row.
+_IN_ROUND, _IN_GROUP, _AGAINST = range(3)
+
 _FEWEST_VOTERS = 10  # a smaller network counts as this large, so that a few strays cannot end its round
 _STUCK = 3  # if so many report anew under the same number, from the first node on, the next round has kept it
 _LEAST_NEW_SHARE = 0.1  # a group that is nearly all repeats is an old round sent again
@@ -45,54 +48,20 @@ def find_rounds(
     """
     fates, follows = np.full(len(nodes), WAITING), np.zeros(len(nodes), np.int64)
     begins_run, is_orderly = np.zeros(len(nodes), np.bool_), np.zeros(len(nodes), np.bool_)
-    # Each node's latest round, group and vote against a group. A group goes by its first report.
-    in_round, in_group, against = np.where(expected, -1, -2), np.full(len(expected), -1), np.full(len(expected), -1)
+    marks = np.full((3, len(expected)), -2)
+    marks[_IN_ROUND, expected] = -1
     members = np.empty(len(nodes), np.int64)
     rounds, last_size = 0, expected.sum()
 
     for first in range(len(nodes)):
         if fates[first] != WAITING:
             continue
-        number, last = numbers[first], clock[LAST]
-        size = new = present = 0  # its reports; those that are no repeats; those of the last round's nodes
-        voters = between = earlier = (
-            0  # nodes that said something else; such reports among its own; those due before it
+        has_ended, size, new, voters, between, following = _gather(
+            first, nodes, numbers, originals, fates, clock, window, rounds, last_size, marks, members
         )
-        unbroken = twice = lead = (
-            0  # such reports since its latest; those under its own number; the lead of `following`
-        )
-        following, has_ended, has_moved_on = math.nan, is_end, False
-        for row in range(first, len(nodes)):
-            if fates[row] != WAITING:
-                continue
-            node, order = nodes[row], _order(numbers[row], number, window)
-            is_member, is_expected = in_group[node] == first, in_round[node] == rounds - 1
-            is_repeat = originals[row] >= clock[RUN_START]
-            # A node that missed the last round, and comes after others have moved on, is a round behind.
-            if order == 0 and not is_member and (is_expected or not (has_moved_on and last_size)):
-                members[size], in_group[node] = row, first
-                size, new, present = size + 1, new + (not is_repeat), present + is_expected
-                between, unbroken, twice, has_moved_on = between + unbroken, 0, 0, False
-            elif not (is_repeat and new):
-                has_moved_on |= is_member and order > 0
-                twice += is_member and order == 0 and against[node] != first
-                voters, unbroken, against[node] = voters + (against[node] != first), unbroken + 1, first
-                earlier += order < 0 < _order(numbers[row], last, window)
-                if not lead:  # Boyer and Moore's majority vote
-                    following = numbers[row]
-                lead += 1 if _order(numbers[row], following, window) == 0 else -1
-                everyone = max(size, last_size, _FEWEST_VOTERS)
-                # At first nobody is expected, and only the return of the very first node shows that all have spoken.
-                if is_member and (present == last_size if last_size else order > 0 and node == nodes[first]):
-                    following, has_ended = numbers[row], True
-                    break
-                is_stuck = twice >= _STUCK and against[nodes[first]] == first
-                if 2 * voters > everyone or unbroken > everyone or earlier > size or is_stuck:
-                    has_ended = True
-                    break
-        if not has_ended:
+        if not (has_ended or is_end):
             break
-
+        number, last = numbers[first], clock[LAST]
         if 2 * size > max(last_size, voters):  # unless it is an old round that came late, and the run goes on
             is_round = not _order(number, last, window) < 0 < _order(following, last, window)
         else:
@@ -105,10 +74,10 @@ def find_rounds(
         fates[members[:size]], follows[members[:size]] = rounds, rounds + 1
         # Of the reports that came in between, only those of a node that has moved on can belong to a later round.
         for row in range(first, members[size - 1]):
-            has_moved_on = in_group[nodes[row]] == first and _order(numbers[row], number, window) != 0
+            has_moved_on = marks[_IN_GROUP, nodes[row]] == first and _order(numbers[row], number, window) != 0
             if fates[row] == WAITING and (originals[row] >= clock[RUN_START] or not has_moved_on):
                 _reject(row, rounds + 1, fates, follows, originals, clock)
-        in_round[nodes[members[:size]]] = rounds
+        marks[_IN_ROUND][nodes[members[:size]]] = rounds
         # If time goes back by less than a round, it was the last round that was wrong.
         before = clock[BEFORE_LAST]
         goes_back = _order(number, last, window) < 0 and (before == -math.inf or _order(number, before, window) <= 0)
@@ -120,8 +89,64 @@ def find_rounds(
         clock[LAST], clock[STRAYS] = number, 0
         rounds, last_size = rounds + 1, size
 
-    expected[:] = in_round == rounds - 1
+    expected[:] = marks[_IN_ROUND] == rounds - 1
     return fates, follows, begins_run[:rounds], is_orderly[:rounds]
+
+
+@inlined
+def _gather(
+    first: int,
+    nodes: Ints,
+    numbers: Floats,
+    originals: Floats,
+    fates: Ints,
+    clock: Floats,
+    window: float,
+    rounds: int,
+    last_size: int,
+    marks: Ints,
+    members: Ints,
+) -> tuple[bool, int, int, int, int, float]:
+    """Put the rows of the group that begins at `first` in `members`. Any other report is a vote against it.
+
+    Returns whether it has ended; its size; how many of its reports are no repeats; how many nodes voted; how many votes
+    came between its reports; and the number that most votes gave.
+    """
+    size = new = present = voters = between = lead = 0
+    earlier = 0  # votes for a round that is due before this one
+    unbroken = twice = 0  # votes since its latest report; and those of them that its own nodes gave under its number
+    number, following, has_moved_on = numbers[first], math.nan, False
+    for row in range(first, len(nodes)):
+        if fates[row] != WAITING:
+            continue
+        node, order = nodes[row], _order(numbers[row], number, window)
+        is_member, is_expected = marks[_IN_GROUP, node] == first, marks[_IN_ROUND, node] == rounds - 1
+        is_repeat = originals[row] >= clock[RUN_START]
+        # A node that missed the last round, and comes after others have moved on, is a round behind.
+        if order == 0 and not is_member and (is_expected or not (has_moved_on and last_size)):
+            members[size], marks[_IN_GROUP, node] = row, first
+            size, new, present = size + 1, new + (not is_repeat), present + is_expected
+            between, unbroken, twice, has_moved_on = between + unbroken, 0, 0, False
+            continue
+        if is_repeat and new:
+            continue
+        # At first nobody is expected, and only the return of the very first node shows that all have spoken.
+        if is_member and (present == last_size if last_size else order > 0 and node == nodes[first]):
+            return True, size, new, voters + 1, between, numbers[row]
+
+        is_new_voter, marks[_AGAINST, node] = marks[_AGAINST, node] != first, first
+        voters, unbroken = voters + is_new_voter, unbroken + 1
+        twice += is_new_voter and is_member and order == 0
+        earlier += order < 0 < _order(numbers[row], clock[LAST], window)
+        has_moved_on |= is_member and order > 0
+        if not lead:  # Boyer and Moore's majority vote
+            following = numbers[row]
+        lead += 1 if _order(numbers[row], following, window) == 0 else -1
+        everyone = max(size, last_size, _FEWEST_VOTERS)
+        is_stuck = twice >= _STUCK and marks[_AGAINST, nodes[first]] == first
+        if 2 * voters > everyone or unbroken > everyone or earlier > size or is_stuck:
+            return True, size, new, voters, between, following
+    return False, size, new, voters, between, following
 
 
 @inlined
