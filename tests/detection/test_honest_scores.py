@@ -52,7 +52,9 @@ def test_copies_do_not_lower_the_threshold():
     options = {"max_false_alarms": 0.1, **QUICK}
     detector = motewatch.train(again(coin_flips(8, 12)), **options).model
     assert (
-        motewatch.evaluate(detector, motewatch.traffic(runs=4, attacks=["none"], seed=9).table).metrics.false_alarms
+        motewatch.evaluate(
+            detector, motewatch.traffic(runs=20, rounds=12, nodes=40, attacks=["none"], seed=9).table
+        ).metrics.false_alarms
         < 0.2
     )
 

@@ -37,7 +37,7 @@ class Thermometers(Profile):
     )
 
     @classmethod
-    def for_table(cls, table, ignore):
+    def for_table(cls, table, ignore, asked=None):
         return cls(["temperature", "volts"]) if table.find("temperature", "temp") and table.find("volts") else None
 
 

@@ -181,7 +181,7 @@ def test_with_nothing_else_to_learn_from_the_refusal_says_why():
 
 def test_real_motes_are_judged_by_their_measurements(public_data):
     result = fit(public_data / "networks" / "telosb.csv")
-    assert (result.inputs, result.ignored) == (("humidity", "indoor", "temperature"), ("reading", "mote_id"))
+    assert (set(result.inputs), result.ignored) == ({"humidity", "indoor", "temperature"}, ("reading", "mote_id"))
 
 
 def test_an_infinite_rate_is_a_missing_value(tmp_path):

@@ -11,7 +11,7 @@ from motewatch.core.errors import about
 from motewatch.core.files import PathLike
 from motewatch.core.options import Jobs, command
 from motewatch.core.results import PYTHON_ONLY
-from motewatch.core.tables import Table, TableLike, check_table_output, read_table, write_table
+from motewatch.core.tables import Table, TableLike, check_table_output, paths_in, read_tables, write_table
 from motewatch.core.workers import job_count
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
 from motewatch.learning.model import Model
@@ -56,13 +56,15 @@ class Evaluation:
         metrics: The scores, of the same kind as `train` reports.
         training_table: Whether these are the very rows that the model learned from.
         seen_share: About what share of the rows were training rows.
-        warning: Why the scores may mislead: rows that the model has seen, or classes that it lacks.
+        drift: For a detector: a sentence for each measurement in which the traffic has moved away from training's.
+        warning: Why the scores may mislead: rows that the model has seen, classes that it lacks, or drift.
         notice: A caution that goes with all of the model's answers, if it has one.
     """
 
     metrics: Metrics
     training_table: bool
     seen_share: float
+    drift: dict[str, str]
     warning: str | None
     notice: str | None
 
@@ -83,9 +85,12 @@ def predict(
     inference for regression", 2018). It leaves a row unanswered if its training rows do not support an answer, and
     says why in `unsupported`. A classifier or detector adds the class's `probability`, and marks a row `unfamiliar` if
     a value lies outside what it saw. A detector also says whether a report was `judged_by` its context or its row.
+    One that learned from ordinary traffic alone gives a `score` for the probability: higher is stranger, and above 1
+    is an `Anomaly`.
 
     Args:
-        table: The rows to answer. It needs the columns that the model learned from, in any order.
+        table: The rows to answer. It needs the columns that the model learned from, in any order. Several files,
+            or a folder or zip of them, are several runs.
         output: The table to write. Its ending chooses the format.
         extrapolate: Let a regressor answer unsupported rows too. Their intervals promise nothing.
 
@@ -100,12 +105,12 @@ def predict(
         ['0', '1', '2']
     """
     if output is not None:
-        check_table_output(output, table, model)
+        check_table_output(output, *paths_in(table), model)
     with about("model"):
         trained = load_model(model)
     threads = job_count(jobs)
     with about("table"):
-        source = read_table(table)
+        source = read_tables(table)
         added = pl.DataFrame(trained.answer(source, extrapolate=extrapolate, threads=threads))
     # An earlier column of the same name is the user's, and is kept.
     frame = source.frame
@@ -125,7 +130,7 @@ def predict(
         else None,
         unfamiliar=int(added["unfamiliar"].sum()) if "unfamiliar" in added else 0,
         judged_alone=int((added["judged_by"] == "row").sum()) if "judged_by" in added else 0,
-        labels={name: counts.get(name, 0) for name in trained.schema.classes},
+        labels=dict.fromkeys(trained.schema.classes, 0) | dict(sorted(counts.items())),
         notice=trained.notice,
         output=None if output is None else Path(output),
         table=frame,
@@ -155,7 +160,7 @@ def evaluate(model: ModelSource, table: TableLike, *, target: str | None = None,
         >>> result.metrics.accuracy > 0.9, result.training_table
         (True, False)
     """
-    return answer_table(load_model(model), read_table(table), target, job_count(jobs))[0]
+    return answer_table(load_model(model), read_tables(table), target, job_count(jobs))[0]
 
 
 def target_column(trained: Model, source: Table, target: str | None) -> str | None:
@@ -166,7 +171,7 @@ def target_column(trained: Model, source: Table, target: str | None) -> str | No
 
 def answer_table(trained: Model, source: Table, target: str | None, threads: int) -> tuple[Evaluation, Answers]:
     source, lost = trained.schema.usable_rows(source)
-    truth, classes = trained.schema.targets(source, target_column(trained, source, target), attack_key)
+    truth, classes = trained.truth(source, target_column(trained, source, target), attack_key)
     metrics, answers = trained.score(source, truth, classes, threads)
     inputs = trained.inputs(source)
     seen, is_same = trained.data.share_seen(inputs), trained.data.matches(inputs)
@@ -180,4 +185,6 @@ def answer_table(trained: Model, source: Table, target: str | None, threads: int
     if is_same or seen >= 0.5:
         what = "This is the training table" if is_same else f"About {seen:.0%} of these rows were in the training table"
         warnings.append(f"{what}, so these figures flatter the model. `train` reported the figures for held-out rows.")
-    return Evaluation(metrics, is_same, seen, " ".join(warnings) or None, trained.notice), answers
+    if drift := getattr(metrics, "drift", {}):
+        warnings.append(f"The traffic has drifted from the training data: {'; '.join(drift.values())}.")
+    return Evaluation(metrics, is_same, seen, drift, " ".join(warnings) or None, trained.notice), answers

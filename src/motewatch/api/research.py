@@ -14,7 +14,7 @@ from motewatch.core.options import CacheChoice, Cluster, Figures, Jobs, Progress
 from motewatch.core.progress import silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.seeds import generator
-from motewatch.core.tables import Table, TableLike, read_table
+from motewatch.core.tables import Table, TableLike, read_tables
 from motewatch.core.workers import job_count
 from motewatch.learning import explanation
 from motewatch.learning.explanation import CHANGES, Insight
@@ -101,7 +101,7 @@ def explain(
     """
     destination, trained = Destination.optional(output, figures), load_model(model)
     with about("table"):
-        whole = read_table(table)
+        whole = read_tables(table)
         source, lost = trained.schema.usable_rows(whole)
     is_labelled = target_column(trained, source, None) is not None
     evaluation, answers = answer_table(trained, source, None, 1) if is_labelled else (None, None)

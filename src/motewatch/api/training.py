@@ -11,9 +11,10 @@ from motewatch.core.options import CacheChoice, Cluster, Figures, Jobs, Option, 
 from motewatch.core.outputs import check_output, write_file
 from motewatch.core.progress import silent
 from motewatch.core.results import PYTHON_ONLY
-from motewatch.core.tables import Table, TableLike, check_table_output, column_key, read_table, write_table
-from motewatch.detection.labels import LABEL_COLUMNS, attack_key
-from motewatch.detection.profiles import find_profile
+from motewatch.core.tables import Table, TableLike, check_table_output, column_key, paths_in, read_tables, write_table
+from motewatch.detection.labels import ANOMALY_TASK, LABEL_COLUMNS, attack_key
+from motewatch.detection.profile import Settings
+from motewatch.detection.profiles import find_reports
 from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.comparison import Standing
 from motewatch.learning.jobs import Job, JobOptions, TableJob, compare_on_splits, engine_for, refuse_unused
@@ -30,6 +31,7 @@ from motewatch.tuning.space import Dimension
 
 _COMPARED = ("catboost", "lightgbm", "xgboost", "random-forest", "decision-tree")
 _COMPARED_BUDGET = 20
+_NAMING = ("node_column", "time_column", "run_column")
 
 Report = Annotated[PathLike | None, Option("A folder in which to write an HTML report.")]
 
@@ -46,7 +48,12 @@ class LearningOptions(SearchOptions, total=False):
         ),
     ]
     task: Annotated[
-        str | None, Option("regression or classification. By default text, or a few whole numbers, are classes.", None)
+        str | None,
+        Option(
+            "regression, classification, or anomaly, which learns a network's ordinary traffic and needs no labels. "
+            "By default text, or a few whole numbers, are classes.",
+            None,
+        ),
     ]
     ignore: Annotated[Sequence[str], Option("Columns that must not be inputs.", ())]
     keep: Annotated[
@@ -55,6 +62,15 @@ class LearningOptions(SearchOptions, total=False):
     ]
     normal: Annotated[
         str | None, Option("For a detector: the class of the honest nodes, where its name does not tell.", None)
+    ]
+    node_column: Annotated[
+        str | None, Option("For a detector: the column that names the node, where its name does not tell.", None)
+    ]
+    time_column: Annotated[
+        str | None, Option("For a detector: the column that gives the time, as a number or a timestamp.", None)
+    ]
+    run_column: Annotated[
+        str | None, Option("For a detector: the column that tells one run or network from another.", None)
     ]
     test_size: Annotated[
         float | None, Option("The share of the rows held out for the test: 0.25 by default, or 0.2 for classes.", None)
@@ -71,7 +87,7 @@ class TrainResult:
 
     Attributes:
         kind: regressor, classifier or detector.
-        family: The kind of learner, such as catboost.
+        family: The kind of learner, such as catboost; or anomaly.
         target: The column that the model predicts.
         inputs: The columns that it reads.
         ignored: The other columns.
@@ -79,7 +95,7 @@ class TrainResult:
         rows: How many rows it learned from.
         held_out: Which rows `metrics` comes from.
         metrics: The scores on those rows, before the refit on all.
-        search: The best `parameters` and their `scores`, and every one of the `trials`.
+        search: The best `parameters` and their `scores`, and every one of the `trials`. An anomaly detector has none.
         notice: A caution that goes with each of the model's predictions, if any.
         notes: What else was left out, capped or assumed.
         seed: The seed that was used.
@@ -97,7 +113,7 @@ class TrainResult:
     rows: int
     held_out: str
     metrics: Metrics
-    search: Search
+    search: Search | None
     notice: str | None
     notes: tuple[str, ...]
     seed: int
@@ -155,8 +171,12 @@ def train(
     side of every split. Counters, clocks and copies of the target are left out. A regressor's intervals are conformal:
     they are sized by its errors on rows that it did not learn from. An option that does not apply is refused.
 
+    A detector is tested on whole runs, or else on the latest time. It also calls a report `Anomaly` if that is far
+    from all that it knows. With `task` set to anomaly it does only that, and learns from ordinary traffic alone.
+
     Args:
-        table: The rows to learn from, with the target among their columns.
+        table: The rows to learn from, with the target among their columns. Several files, or a folder or zip of them,
+            are read as one table, in which each is a run.
         output: The model file to write.
         model: A family of models, such as catboost or linear; or auto, which searches several. By default it is auto
             for numbers and catboost for classes.
@@ -166,7 +186,7 @@ def train(
         coverage: For a regressor: the share of rows whose interval should hold the truth; 0.9 by default. It takes
             at least 9 distinct training rows to promise 0.9, and 999 to promise 0.999.
         max_false_alarms: For a detector: the share of honest suspects, such as cluster heads, that it may flag. By
-            default it names the likeliest class.
+            default it names the likeliest class, and an anomaly detector flags 0.01.
 
     Returns:
         The model, its scores on the held-out rows, and which columns it reads.
@@ -179,12 +199,14 @@ def train(
         (('length', 'width'), True)
     """
     if output is not None:
-        check_output(output, table)
+        check_output(output, *paths_in(table))
     destination = Destination.optional(report, figures)
-    promises = _given({"coverage": coverage, "max_false_alarms": max_false_alarms})
-    check_number("coverage", promises.get("coverage", 0.9), 0.5, 0.999)
+    check_number("coverage", 0.9 if coverage is None else coverage, 0.5, 0.999)
     check_number("max_false_alarms (a share)", max_false_alarms or 0, 0, 1)
-    source, job, testing = _prepare(table, options, promises)
+    tuning = {"model": model, "optimizer": optimizer, "space": space}
+    source, job, testing = _prepare(
+        table, options, tuning | {"coverage": coverage, "max_false_alarms": max_false_alarms}
+    )
     settings = _settings(job, model or job.default_model, optimizer, options, seed=seed, space=space)
     with engine_for(job.cells, jobs, cluster, cache, progress) as engine:
         tested = job.train(settings, testing, engine)
@@ -192,7 +214,7 @@ def train(
         write_file(output, model_bytes(tested.model))
     result = TrainResult(
         kind=job.kind,
-        family=tested.search.parameters["model"],
+        family=tested.search.parameters["model"] if tested.search else ANOMALY_TASK,
         target=job.schema.target,
         inputs=tuple(each.name for each in job.schema.inputs),
         ignored=tuple(job.ignored),
@@ -260,14 +282,15 @@ def compare(
     import polars as pl
 
     if output is not None:
-        check_table_output(output, table)
+        check_table_output(output, *paths_in(table))
     destination = Destination.optional(report, figures)
     check_count("splits", splits, 2, 1000)
     source, job, testing = _prepare(table, options, {})
-    is_classifier = job.task == CLASSIFICATION
+    is_classifier = job.task != REGRESSION
     if options["budget"] is None and options["time"] is None:
         options["budget"] = _COMPARED_BUDGET
-    names = [model_name(name, job.task) for name in _listed(models) or [*_COMPARED, *[AUTO] * (not is_classifier)]]
+    task = CLASSIFICATION if is_classifier else REGRESSION
+    names = [model_name(name, task) for name in _listed(models) or [*_COMPARED, *[AUTO] * (not is_classifier)]]
     searches = {
         (name, way): _settings(job, name, way, options, seed=seed)
         for name in names
@@ -293,57 +316,73 @@ def read_job(
     ignore: Sequence[str],
     keep: Sequence[str] = (),
     normal: str | None = None,
+    named: Settings | None = None,
 ) -> Job:
-    """Which kind of job a table is: barrier counts, a network's reports, or any other."""
-    column = (
-        _columns(table, "target", target)[0]
-        if target
-        else barrier_column(table) or table.find(*LABEL_COLUMNS, "target")
-    )
+    """Which kind of job a table is: barrier counts, a network's reports, or any other.
+
+    `named` holds the node, time and run columns that the user named, and is given if only a detector will do.
+    """
+    task = task and choose("task", task, {each: each for each in (REGRESSION, CLASSIFICATION, ANOMALY_TASK)})
+    ignore, keep = _columns(table, "ignore", ignore), _columns(table, "keep", keep)
+    labels = [name for name in table.columns if column_key(name) in map(column_key, LABEL_COLUMNS)]
+    if target:
+        column: str | None = _columns(table, "target", target)[0]
+    elif task == ANOMALY_TASK:
+        column = next((each for each in map(table.find, LABEL_COLUMNS) if each and each not in ignore), None)
+    else:
+        column = barrier_column(table) or table.find(*LABEL_COLUMNS, "target")
+    if both := {column, *ignore} & set(keep):
+        raise MotewatchError(
+            f"`keep` names {min(map(str, both))!r}, which is the target or is named by `ignore`.", "keep"
+        )
+    unwanted = dict.fromkeys(labels if column in labels else (), "another label") | dict.fromkeys(ignore, "as asked")
+    if task == ANOMALY_TASK:
+        from motewatch.detection.job import AnomalyJob
+
+        found = find_reports(table, column, unwanted, keep, named or Settings(times=()))
+        assert found is not None
+        return AnomalyJob(found[0], table, column, found[1], normal)
     if column is None:
         raise MotewatchError(
-            f"{table.source}: name the column to predict with `target`. It has {table.listing()}.", "target"
+            f"{table.source}: name the column to predict with `target`. It has {table.listing()}. "
+            "To learn from a network's ordinary traffic without labels, set `task` to anomaly.",
+            "target",
         )
-    ignore, keep = _columns(table, "ignore", ignore), _columns(table, "keep", keep)
-    if both := {column, *ignore} & set(keep):
-        raise MotewatchError(f"`keep` names {min(both)!r}, which is the target or is named by `ignore`.", "keep")
-    labels = [name for name in table.columns if column_key(name) in map(column_key, LABEL_COLUMNS)]
     counts_barriers = is_barrier_count(column)
-    if task is None:
-        task = REGRESSION if counts_barriers else find_task(table, column, column in labels)
-    task = choose("task", task, {REGRESSION: REGRESSION, CLASSIFICATION: CLASSIFICATION})
-    if task == CLASSIFICATION and (profile := find_profile(table, ignore)):
+    task = task or (REGRESSION if counts_barriers else find_task(table, column, column in labels))
+    if task == CLASSIFICATION and (found := find_reports(table, column, unwanted, keep, named)):
         from motewatch.detection.job import DetectorJob
 
-        return DetectorJob(profile, table, column, ignore, normal)
-    others = (
-        not_settings(table, column)
-        if counts_barriers
-        else dict.fromkeys(labels if column in labels else (), "another label")
-    )
-    job = TableJob(table, column, task, others | dict.fromkeys(ignore, "as asked"), keep, attack_key)
+        return DetectorJob(found[0], table, column, found[1], normal)
+    if counts_barriers:
+        unwanted = not_settings(table, column) | dict.fromkeys(ignore, "as asked")
+    job = TableJob(table, column, task, unwanted, keep, attack_key)
     if counts_barriers:
         job.notice = label_notice(table, job.schema, job.samples)
     return job
 
 
-def _prepare(table: TableLike, options: LearningOptions, promises: dict[str, float]) -> tuple[Table, Job, JobOptions]:
+def _prepare(table: TableLike, options: LearningOptions, more: dict[str, Any]) -> tuple[Table, Job, JobOptions]:
     """The table, its job and how that is to be tested, if every option that was given applies to it."""
     with about("table"):
-        source = read_table(table)
-    job = read_job(source, options["target"], options["task"], options["ignore"], options["keep"], options["normal"])
-    given = _given(options) | promises
+        source = read_tables(table)
+    given = _given({**options, **more})
+    node, time, run = (_columns(source, name, given.get(name, ())) for name in _NAMING)
+    named = Settings(next(iter(node), None), tuple(time), next(iter(run), None)) if node or time or run else None
+    names = options["target"], options["task"], options["ignore"], options["keep"], options["normal"]
+    job = read_job(source, *names, named)
     if str(given.get("split")).lower() == "random" and "split" not in job.accepts:
         del given["split"]  # any other table is split at random anyway
     refuse_unused(job, given, source.source)
     share = check_number("test_size (a share)", given.get("test_size", job.default_test_share), 0.01, 0.6)
+    promises = {name: given[name] for name in ("coverage", "max_false_alarms") if name in given}
     return source, job, JobOptions(share, split=options["split"], **promises)
 
 
 def _settings(
     job: Job, model: str, optimizer: str | Optimizer | None, options: LearningOptions, **more: Any
 ) -> SearchSettings:
-    name = model_name(model, job.task)
+    name = model_name(model, REGRESSION if job.task == REGRESSION else CLASSIFICATION)
     search = {key: value for key, value in _given(options).items() if key in SearchOptions.__annotations__}
     if name == AUTO and "fitness_weights" in search:
         raise MotewatchError("`fitness_weights` needs a named `model`: auto scores by log loss.", "fitness_weights")

@@ -17,6 +17,7 @@ from motewatch.cli.parameters import parameters_of, split_names, with_flags
 UNSUPPORTED_STATUS = 3
 
 _MUST_WRITE = {"output": {"required": True}}
+_SEVERAL = {"table": {"nargs": -1, "required": True}}
 
 
 def _call(function: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -78,19 +79,20 @@ COMMANDS = {
     "train": Command(
         "Tune, test and save a barrier predictor or an attack detector.",
         model_text.training,
-        _MUST_WRITE | {"fitness_weights": {"nargs": 4}},
+        _MUST_WRITE | _SEVERAL | {"fitness_weights": {"nargs": 4}},
     ),
     "predict": Command(
         "Write a table's rows with a prediction for each.",
         model_text.prediction,
-        _MUST_WRITE,
+        _MUST_WRITE | _SEVERAL,
         complaint=lambda result: model_text.refusal(result) if result.unanswered else None,
     ),
-    "evaluate": Command("Score a model on a labelled table.", model_text.evaluation),
+    "evaluate": Command("Score a model on a labelled table.", model_text.evaluation, _SEVERAL),
     "compare": Command(
         "Rank models and optimisers over repeated splits.",
         model_text.comparison,
         {
+            **_SEVERAL,
             "models": {"flags": ["--models", "--model"], "callback": split_names},
             "optimizers": {"flags": ["--optimizers", "--optimizer"], "callback": split_names},
             "fitness_weights": {"nargs": 4},
@@ -99,7 +101,7 @@ COMMANDS = {
     "explain": Command(
         "Show what a model's answers depend on.",
         research_text.explanation,
-        {"output": {"flags": ["--output", "--report"]}},
+        _SEVERAL | {"output": {"flags": ["--output", "--report"]}},
     ),
     "reproduce": Command("Run one of the four papers' protocols.", research_text.reproduction),
     "traffic": Command(

@@ -23,16 +23,17 @@ _ENDINGS = {
 
 
 def training(result: TrainResult) -> Iterator[str]:
-    search = result.search
-    yield f"Trained a {result.kind} for {result.target!r} on {counted(result.rows, 'row')}: {result.family}"
+    subject = f"a {result.kind} for {result.target!r}" if result.search else f"a {result.kind}"
+    yield f"Trained {subject} on {counted(result.rows, 'row')}: {result.family}"
     yield from _inputs(result)
-    yield (
-        f"Search: {search.optimizer} made {counted(search.proposals, 'proposal')} "
-        f"in {counted(search.generations + 1, 'generation')}{_ENDINGS.get(search.stopped_by, '')}; "
-        f"{search.distinct:,} distinct fits ({search.cached:,} cached, {search.failed:,} failed)"
-    )
-    yield from (f"  {error}" for error in search.errors)
-    yield "Best: " + ", ".join(f"{name}={value}" for name, value in search.parameters.items() if name != "model")
+    if search := result.search:
+        yield (
+            f"Search: {search.optimizer} made {counted(search.proposals, 'proposal')} "
+            f"in {counted(search.generations + 1, 'generation')}{_ENDINGS.get(search.stopped_by, '')}; "
+            f"{search.distinct:,} distinct fits ({search.cached:,} cached, {search.failed:,} failed)"
+        )
+        yield from (f"  {error}" for error in search.errors)
+        yield "Best: " + ", ".join(f"{name}={value}" for name, value in search.parameters.items() if name != "model")
     yield f"On {result.metrics.rows:,} held-out rows ({result.held_out}):"
     yield from _metrics(result.metrics)
     yield from filter(None, (*result.notes, result.notice))
@@ -50,6 +51,11 @@ def _metrics(metrics: Any) -> Iterator[str]:
         yield f"  RMSE {metrics.rmse:.4g}, MAE {metrics.mae:.4g}, bias {metrics.bias:.3g}"
         yield f"  R2 {metrics.r2:.6f}, R {metrics.r:.6f}"
         yield f"  Within their intervals: {metrics.interval_coverage:.1%}. Unsupported: {metrics.unsupported:,}."
+        return
+    if hasattr(metrics, "false_alarms") and metrics.attacks_flagged != metrics.attacks_flagged:
+        reports = f"{metrics.honest_suspects:,} reports of honest {metrics.suspect}s"
+        yield f"  There are no attacks. False alarms: {_percent(metrics.false_alarms)} of the {reports}."
+        yield f"  Rows judged without their round: {metrics.judged_alone:,}."
         return
     yield (
         f"  Accuracy {metrics.accuracy:.3%}, error {metrics.error:.3%}, macro-F1 {metrics.macro_f1:.4f}, "

@@ -25,7 +25,7 @@ def parameters_of(function: Callable[..., Any], settings: Mapping[str, Mapping[s
             continue
         required, help = parameter.default is Parameter.empty, explained.get(name, "")
         if required and parameter.kind is not Parameter.KEYWORD_ONLY and name not in _NAMED:
-            yield click.Argument([name], help=help)
+            yield click.Argument([name], help=help, **settings.get(name, {}))
             continue
         flag = f"--{name.replace('_', '-')}"
         keywords: dict[str, Any] = {"type": kind, "multiple": repeats, "required": required}

@@ -1,7 +1,7 @@
 """A trained detector, and how it judges reports."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,34 +9,58 @@ import numpy as np
 import polars as pl
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
+from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table
+from motewatch.detection.drift import Usual
+from motewatch.detection.labels import ANOMALY, attack_key, is_honest_name
 from motewatch.detection.metrics import DetectionMetrics, rates, size_bands
-from motewatch.detection.profile import Profile
+from motewatch.detection.novelty import Guard, as_share
+from motewatch.detection.profile import POSITION, Profile, Settings
 from motewatch.detection.profiles import PROFILES
-from motewatch.detection.rounds import file_context
+from motewatch.detection.rounds import Context, file_context
 from motewatch.learning.metrics import classification_metrics
 from motewatch.learning.model import Classifier, Columns, Model, TableModel, class_columns
 from motewatch.learning.plain import require
 from motewatch.learning.predictor import Predictor
+from motewatch.learning.schema import ClassKey
 from motewatch.learning.scoring import Answers, Metrics
 
 # A detector's judges: of reports in rebuilt rounds, and of those that stand alone.
 CONTEXT, ROW = "context", "row"
+# Each has a guard for suspects, and one for any other reports.
+SUSPECTS, OTHERS = "suspects", "others"
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    labels: Ints
-    probabilities: Floats
+    labels: Ints  # places in `Detector.classes`
+    probabilities: Floats  # of each of those; NaN where no classifier gives one
     in_context: Flags  # otherwise the row-only model judged it
     unfamiliar: Flags
+    scores: Floats  # how strange a report is, where 1 is the threshold; NaN where no guard looked at it
+    is_novel: Flags  # whether that is why it was flagged
 
     @property
     def confidence(self) -> Floats:
-        return self.probabilities[np.arange(len(self.labels)), self.labels]
+        return np.where(self.is_novel, np.nan, self.probabilities[np.arange(len(self.labels)), self.labels])
 
     def take(self, rows: Array) -> "Verdicts":
         return Verdicts(*(values[rows] for values in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class View:
+    """The reports that one judge gets, with their features."""
+
+    judge: str
+    rows: Ints
+    features: Array
+    names: tuple[str, ...]
+
+    def select(self, wanted: tuple[str, ...], among: Array | slice = slice(None)) -> Array:
+        """Features are found by name, so a profile may gain some without spoiling stored models."""
+        features = self.features[among]
+        return features if wanted == self.names else features.take(list(map(self.names.index, wanted)), axis=1)
 
 
 @dataclass(frozen=True)
@@ -46,10 +70,6 @@ class Judge:
     predictor: Predictor
     features: tuple[str, ...]  # the names of its inputs, in order
     threshold: float | None = None
-
-    def select(self, features: Array, names: tuple[str, ...]) -> Array:
-        """Its inputs, from features with these names. So a profile may gain features without spoiling stored models."""
-        return features if names == self.features else features[:, list(map(names.index, self.features))]
 
     def decide(self, probabilities: Floats, honest: int) -> Ints:
         """The likeliest class; or, given a threshold, the likeliest attack wherever any is likelier than that."""
@@ -78,7 +98,11 @@ class Portable:
 
 @dataclass(frozen=True, kw_only=True)
 class Detector(Model):
-    """Judges each report, in the context of its round where that can be rebuilt. Its inputs are the measurements."""
+    """Judges each report, in the context of its round where that can be rebuilt. Its inputs are the measurements.
+
+    A classifier names the attacks that it was taught. A report that it passes is an anomaly if a guard finds it too
+    strange. A detector that was taught no attacks has only guards.
+    """
 
     kind = "detector"
 
@@ -86,37 +110,91 @@ class Detector(Model):
     honest: int  # the class that is no attack
     judges: dict[str, Judge]  # ROW, and CONTEXT too if the training table's rounds could be rebuilt
     portable: Portable | None = None
+    settings: Settings = field(default_factory=Settings)
+    guards: dict[str, dict[str, Guard]] = field(default_factory=dict)  # by judge, and then SUSPECTS or OTHERS
+    usual: Usual | None = None
+    normal: str | None = None  # with only guards: what the training table's labels called the honest class
 
     @cached_property
     def profile(self) -> Profile:
-        return PROFILES[self.profile_name](self.schema.names)
+        return PROFILES[self.profile_name](self.schema.names, self.settings)
 
-    def inputs_of_judges(self, reports: Floats, features: Array, rebuilt: Flags) -> Iterator[tuple[str, Ints, Array]]:
-        """Each judge that has work, its reports, and its inputs. `features` has a row for each that is `rebuilt`."""
-        computed, in_context = self.profile.features, rebuilt & (CONTEXT in self.judges)
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """All that a verdict may be."""
+        is_taught = attack_key(ANOMALY) in map(attack_key, self.schema.classes)
+        return (*self.schema.classes, *[ANOMALY] * (not is_taught))
+
+    def views(self, reports: Floats, features: Array, rebuilt: Flags) -> Iterator[View]:
+        """One for each judge that has work. `features` has a row for each report that is `rebuilt`."""
+        computed, in_context = self.profile.features, rebuilt & (CONTEXT in self.judges or CONTEXT in self.guards)
         if in_context.any():
-            yield CONTEXT, np.flatnonzero(in_context), self.judges[CONTEXT].select(features, computed.names)
+            yield View(CONTEXT, np.flatnonzero(in_context), features, computed.names)
         if len(alone := np.flatnonzero(~in_context)):
-            yield ROW, alone, self.judges[ROW].select(computed.of_rows(reports[alone]), computed.row_names)
+            yield View(ROW, alone, computed.of_rows(reports[alone]), computed.row_names)
+
+    def guards_of(self, view: View, is_suspect: Flags) -> Iterator[tuple[Guard, Ints]]:
+        """Each guard that has work, and which of the view's reports it gets."""
+        for role, guard in self.guards.get(view.judge, {}).items():
+            if len(among := np.flatnonzero(is_suspect[view.rows] == (role == SUSPECTS))):
+                yield guard, among
 
     def judge(self, reports: Floats, features: Array, rebuilt: Flags, threads: int) -> Verdicts:
-        probabilities = np.empty((len(reports), len(self.schema.classes)))
-        labels = np.empty(len(reports), np.int64)
-        for name, rows, inputs in self.inputs_of_judges(reports, features, rebuilt):
-            probabilities[rows] = outputs = self.judges[name].predictor.predict(inputs, threads)
-            labels[rows] = self.judges[name].decide(outputs, self.honest)
-        unfamiliar = self.ranges.unfamiliar(self.profile.measured(reports))
-        return Verdicts(labels, probabilities, rebuilt & (CONTEXT in self.judges), unfamiliar)
+        probabilities, scores = np.full((len(reports), len(self.classes)), np.nan), np.full(len(reports), np.nan)
+        labels, in_context = np.full(len(reports), self.honest), np.zeros(len(reports), bool)
+        is_suspect = self.profile.suspects(reports)
+        for view in self.views(reports, features, rebuilt):
+            in_context[view.rows] = view.judge == CONTEXT
+            if judge := self.judges.get(view.judge):
+                outputs = judge.predictor.predict(view.select(judge.features), threads)
+                probabilities[view.rows, : outputs.shape[1]] = outputs
+                labels[view.rows] = judge.decide(outputs, self.honest)
+            for guard, among in self.guards_of(view, is_suspect):
+                scores[view.rows[among]] = guard.scores(view.select(guard.novelty.features, among))
+        is_novel = (labels == self.honest) & (scores > 1)
+        labels[is_novel] = list(map(attack_key, self.classes)).index(attack_key(ANOMALY))
+        unfamiliar = self.ranges.unfamiliar(self.profile.levels(reports, features, rebuilt))
+        return Verdicts(labels, probabilities, in_context, unfamiliar, scores, is_novel)
+
+    def truth(self, table: Table, column: str | None, key: ClassKey) -> tuple[Array, tuple[str, ...]]:
+        """To a detector with only guards, every attack is an anomaly."""
+        truth, classes = super().truth(table, column, key)
+        if self.judges:
+            return truth, classes
+        is_honest = np.array([is_honest_name(name) or key(name) == key(self.normal or "") for name in classes])
+        if len(present := np.unique(truth)) > 1 and not is_honest[present].any():
+            raise MotewatchError(
+                f"{table.source} has no class for honest nodes among {', '.join(classes[each] for each in present)}. "
+                "Call it Normal."
+            )
+        return (~is_honest[truth]).astype(int), self.classes
 
     def score_verdicts(
         self, reports: Floats, verdicts: Verdicts, sizes: Ints, truth: Ints, classes: tuple[str, ...]
     ) -> tuple[DetectionMetrics, Answers]:
         """`sizes` are those of the reports' rounds."""
         is_attack, is_suspect = truth != self.honest, self.profile.suspects(reports)
-        outcomes = np.array([verdicts.labels != truth, verdicts.labels != self.honest, is_attack, is_suspect])
+        # The table's own classes come first. An anomaly is a class only if there is one.
+        keys, labels, named = list(map(attack_key, classes)), verdicts.labels.copy(), len(classes)
+        for label in np.unique(labels[labels >= len(self.schema.classes)]):
+            if (key := attack_key(self.classes[label])) not in keys:
+                keys, classes = [*keys, key], (*classes, self.classes[label])
+            labels[verdicts.labels == label] = keys.index(key)
+        probabilities = verdicts.probabilities[:, : len(self.schema.classes)]
+        if not self.judges:
+            probabilities = np.array([1, 0]) + np.outer(as_share(np.nan_to_num(verdicts.scores)), [-1, 1])
+        outcomes = np.array([labels != truth, labels != self.honest, is_attack, is_suspect])
         overall = rates(*outcomes)
+        metrics = classification_metrics(truth, labels, probabilities, classes)
+        if self.judges and len(classes) > named:  # no row is truly of such a class; each is an error of its own class
+            f1 = [
+                each.f1
+                for label, each in enumerate(metrics.classes.values())
+                if label < named and (each.rows or each.fpr)
+            ]
+            metrics = replace(metrics, macro_f1=float(np.mean(f1)))
         return DetectionMetrics(
-            **vars(classification_metrics(truth, verdicts.labels, verdicts.probabilities, classes)),
+            **vars(metrics),
             attacks_flagged=overall.attacks_flagged,
             suspect=self.profile.roles[1],
             honest_suspects=int((is_suspect & ~is_attack).sum()),
@@ -124,30 +202,47 @@ class Detector(Model):
             baseline=rates(is_suspect != is_attack, is_suspect, is_attack, is_suspect),
             by_round_size={name: rates(*outcomes[:, rows]) for name, rows in size_bands(sizes).items()},
             judged_alone=int((~verdicts.in_context).sum()),
-        ), Answers(truth, verdicts.probabilities)
+        ), Answers(truth, probabilities)
 
     def main_judge(self, table: Table) -> tuple[Judge, Ints, Array]:
-        """The one that judges most of this table, those rows, and its inputs."""
-        name, rows, inputs = max(self.inputs_of_judges(*self._rebuild(table)[0]), key=lambda work: len(work[1]))
-        return self.judges[name], rows, inputs
+        """The one that judges most of this table, those rows, and its inputs. Its guard of suspects may stand in."""
+        reports, context = self._rebuild(table)
+        view = max(self.views(reports, *_rebuilt(context)), key=lambda view: len(view.rows))
+        if judge := self.judges.get(view.judge):
+            return judge, view.rows, view.select(judge.features)
+        guard, among = self.guards[view.judge][SUSPECTS], self.profile.suspects(reports)[view.rows]
+        if not among.any():
+            raise MotewatchError(f"{table.source} has no report of a {self.profile.roles[1]} to explain.")
+        judge = Judge(Predictor({"model": "anomaly"}, guard, None, None, 2, (0, 1)), guard.novelty.features)
+        return judge, view.rows[among], view.select(judge.features, among)
 
     def inputs(self, table: Table) -> Array:
         return self.profile.measured(self.profile.read(table).values)
 
     def answer(self, table: Table, *, extrapolate: bool, threads: int) -> Columns:
-        verdicts = self.judge(*self._rebuild(table)[0], threads)
-        columns = class_columns(self.schema.classes, verdicts.labels, verdicts.confidence, verdicts.unfamiliar)
+        reports, context = self._rebuild(table)
+        verdicts = self.judge(reports, *_rebuilt(context), threads)
+        columns = class_columns(self.classes, verdicts.labels, verdicts.confidence, verdicts.unfamiliar)
+        if not self.judges:
+            score = {"score": pl.Series(verdicts.scores.round(6), nan_to_null=True)}
+            columns = {"prediction": columns["prediction"], **score, "unfamiliar": columns["unfamiliar"]}
         return columns | {"judged_by": pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))}
 
     def score(self, table: Table, truth: Array, classes: tuple[str, ...], threads: int) -> tuple[Metrics, Answers]:
-        (reports, features, rebuilt), sizes = self._rebuild(table)
+        reports, context = self._rebuild(table)
+        features, rebuilt = _rebuilt(context)
         verdicts = self.judge(reports, features, rebuilt, threads)
-        return self.score_verdicts(reports, verdicts, sizes, truth, classes)
+        metrics, answers = self.score_verdicts(reports, verdicts, context.sizes, truth, classes)
+        if self.usual is not None:
+            levels = self.profile.levels(reports, features, rebuilt)[arrival_order(self.profile, reports)]
+            metrics = replace(metrics, drift=self.usual.of_table(levels, self.profile.measurements))
+        return metrics, answers
 
     def exportable(self) -> list[TableModel]:
         if self.portable is None:
-            return super().exportable()
-        shared = {field.name: getattr(self, field.name) for field in fields(Model) if field.name != "metrics"}
+            why = "its counters need their past" if self.judges else "it has no trees"
+            raise MotewatchError(f"This detector cannot be exported: {why}.")
+        shared = {each.name: getattr(self, each.name) for each in fields(Model) if each.name != "metrics"}
         return [
             Classifier(
                 **shared,
@@ -160,11 +255,20 @@ class Detector(Model):
     def check(self) -> None:
         super().check()
         classes, computed = len(self.schema.classes), self.profile.features
-        require(0 <= self.honest < classes and ROW in self.judges)
+        require(0 <= self.honest < classes and ROW in (self.judges or self.guards) and self.profile.window >= 0)
         require(set(self.schema.names) <= {names[0] for names in self.profile.columns})
-        for name, judge in self.judges.items():
-            if unknown := set(judge.features) - set({CONTEXT: computed.names, ROW: computed.row_names}[name]):
+        needs = [(name, judge.features) for name, judge in self.judges.items()]
+        for name, guards in self.guards.items():
+            require(self.judges or (SUSPECTS in guards and self.classes == ("Normal", ANOMALY)))
+            for guard in guards.values():
+                guard.check()
+                needs.append((name, guard.novelty.features))
+        for name, features in needs:
+            if unknown := set(features) - set({CONTEXT: computed.names, ROW: computed.row_names}[name]):
                 raise ValueError(f"it needs the feature {min(unknown)!r}, which this version does not compute")
+        if self.usual is not None:
+            self.usual.check(len(self.schema.names))
+        for judge in self.judges.values():
             require(judge.threshold is None or 0 <= judge.threshold <= 1)
             judge.predictor.check(len(judge.features), classes)
         if self.portable is not None:
@@ -185,8 +289,16 @@ class Detector(Model):
         portable = {"predictor": predictors["portable"], "scores": details["portable_scores"]}
         return fields | {"profile_name": "leach", "honest": details["honest"], "judges": judges, "portable": portable}
 
-    def _rebuild(self, table: Table) -> tuple[tuple[Floats, Array, Flags], Ints]:
-        """What `judge` takes, and the size of each report's round."""
+    def _rebuild(self, table: Table) -> tuple[Floats, Context]:
         reports = self.profile.read(table).values
-        context = file_context(self.profile, reports)
-        return (reports, context.features[context.rebuilt], context.rebuilt), context.sizes
+        return reports, file_context(self.profile, self.profile.in_order(reports))
+
+
+def arrival_order(profile: Profile, reports: Floats) -> Ints:
+    """The rows of a file's reports, in the order in which they would have arrived."""
+    return profile.in_order(reports)[:, POSITION].astype(int)
+
+
+def _rebuilt(context: Context) -> tuple[Array, Flags]:
+    rebuilt = context.rebuilt
+    return context.features if rebuilt.all() else context.features[rebuilt], rebuilt

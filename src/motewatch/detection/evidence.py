@@ -9,6 +9,7 @@ from motewatch.learning.oblivious import Forest
 from motewatch.learning.predictor import Predictor
 
 MOST = 3
+_LEAST_PART = 0.1  # of the greatest squared surprise: a feature with less is not what is strange
 
 
 class Evidence:
@@ -19,13 +20,29 @@ class Evidence:
     def of(self, reports: Floats, features: Array, verdicts: Verdicts) -> list[dict[str, float]]:
         """For each verdict, its strongest features and their values. `features` is for those judged in context."""
         found: list[dict[str, float]] = [{}] * len(reports)
-        for name, rows, inputs in self._detector.inputs_of_judges(reports, features, verdicts.in_context):
-            names = self._detector.judges[name].features
-            columns = self._credits[name].strongest(inputs, verdicts.labels[rows])
-            values = np.take_along_axis(inputs, columns, axis=1).astype(float).clip(-1e38, 1e38).round(4)
-            for row, strongest, numbers in zip(rows.tolist(), columns.tolist(), values.tolist(), strict=True):
-                found[row] = {names[column]: number for column, number in zip(strongest, numbers, strict=True)}
+        detector = self._detector
+        for view in detector.views(reports, features, verdicts.in_context):
+            is_novel = verdicts.is_novel[view.rows]
+            if (judge := detector.judges.get(view.judge)) and not is_novel.all():
+                rows, inputs = view.rows[~is_novel], view.select(judge.features, ~is_novel)
+                columns = self._credits[view.judge].strongest(inputs, verdicts.labels[rows])
+                _note(found, rows, judge.features, inputs, columns)
+            for guard, among in detector.guards_of(view, detector.profile.suspects(reports)):
+                among = among[is_novel[among]]
+                inputs = view.select(guard.novelty.features, among)
+                surprises = guard.novelty.by_feature(inputs)
+                columns = np.argsort(-surprises, axis=1, kind="stable")[:, :MOST]
+                strongest = np.take_along_axis(surprises, columns, axis=1)
+                columns[strongest <= _LEAST_PART * strongest[:, :1]] = -1
+                _note(found, view.rows[among], guard.novelty.features, inputs, columns)
         return found
+
+
+def _note(found: list[dict[str, float]], rows: Ints, names: tuple[str, ...], inputs: Array, columns: Ints) -> None:
+    """A column of -1 is left out."""
+    values = np.take_along_axis(inputs, columns, axis=1).astype(float).clip(-1e38, 1e38).round(4)
+    for row, strongest, numbers in zip(rows.tolist(), columns.tolist(), values.tolist(), strict=True):
+        found[row] = {names[column]: number for column, number in zip(strongest, numbers, strict=True) if column >= 0}
 
 
 class _Credit:

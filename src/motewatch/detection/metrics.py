@@ -1,6 +1,6 @@
 """How well a detector tells attacks from honest reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class DetectionMetrics(ClassificationMetrics):
         baseline: The rates of flagging every suspect. That names no class, so its error is attack against honest.
         by_round_size: The rates for rounds of so many reports.
         judged_alone: How many reports were judged without their round.
+        drift: For each measurement in which the traffic as a whole differs from the training data, a sentence.
     """
 
     attacks_flagged: float
@@ -48,6 +49,7 @@ class DetectionMetrics(ClassificationMetrics):
     baseline: Rates
     by_round_size: dict[str, Rates]
     judged_alone: int
+    drift: dict[str, str] = field(default_factory=dict)
 
 
 def rates(wrong: Flags, flagged: Flags, is_attack: Flags, is_suspect: Flags) -> Rates:

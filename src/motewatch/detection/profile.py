@@ -6,20 +6,26 @@ network's rounds from its start. Rounds, training, thresholds, evidence and moni
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
-from motewatch.core.tables import Table
+from motewatch.core.tables import SOURCE_FILE, Table, column_key
+from motewatch.detection.times import Pace, as_timestamp, read_times
 
 Spellings = tuple[str, ...]  # the names that one column goes by, the usual one first
 
 ID_NAMES, NODE_NAMES, ROUND_NAMES = ("id",), ("node", "node id"), ("round",)
-NETWORK_NAMES = (("network", "network id"), ("run", "run id"))  # either or both
+NETWORK_NAMES = (("network", "network id"), ("run", "run id"), (SOURCE_FILE,))  # any or all
+TIME_NAMES = (
+    *ROUND_NAMES,
+    *("window", "timestamp", "datetime", "time", "ts", "t", "window start", "sim time", "epoch", "date"),
+    *("second", "seconds", "minute", "minutes", "hour", "reading", "tick", "step", "time step"),
+)
 
 # The last columns of `Reports.values`: who sent the report and when, and its place in the input.
 NODE, ROUND, NETWORK, POSITION = -4, -3, -2, -1
@@ -42,6 +48,49 @@ class Check:
 
     feature: str
     contradiction: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a profile makes of its training table, which a model file stores. The user may give the first three.
+
+    Attributes:
+        node: The column that names the node, if not the usual one.
+        times: The columns that may give the time, of which the first present counts.
+        run: A column that names the run, besides the usual ones.
+        timestamps: Whether the times were written as dates.
+        window: See `Profile.window`.
+        counters: The measurements that are running totals.
+        jumps: For each measurement that wanders, the least change that counts as a jump.
+        unsteady: The features that wander, and so cannot tell what is ordinary.
+    """
+
+    node: str | None = None
+    times: tuple[str, ...] = ROUND_NAMES
+    run: str | None = None
+    timestamps: bool = False
+    window: float = 0.0
+    counters: tuple[str, ...] = ()
+    jumps: dict[str, float] = field(default_factory=dict)
+    unsteady: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The features by which a report may be strange.
+
+    Attributes:
+        graded: Those in which a rare value counts, even within the ordinary range.
+        bounded: Those in which only a value beyond that range counts.
+        related: Those of either kind that may follow from each other, so that a broken relation counts.
+        lasting: Those in which a node that is far out again and again is hostile, though no label says so. Each
+            has a feature whose ordinary size it must pass too.
+    """
+
+    graded: tuple[str, ...]
+    bounded: tuple[str, ...] = ()
+    related: tuple[str, ...] = ()
+    lasting: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -81,7 +130,8 @@ class Profile(ABC):
         flags: The measurements that must be 0 or 1.
         roles: What to call a node that is not a suspect, and one that is.
         headings: The measurements that the monitor page shows, with a heading for each.
-        window: A round takes the reports up to this much later than its first. At 0, their times must be equal.
+        past: How many of a node's reports in a row must equal another's for them to be a copy.
+        restarts: In the damaged copy that a model also learns from, the chance in each round that pasts are lost.
         measurements: Those of `columns` that this detector was trained with. It reads the others as missing.
     """
 
@@ -92,15 +142,17 @@ class Profile(ABC):
     flags: Sequence[str] = ()
     roles: tuple[str, str] = ("node", "node")
     headings: Mapping[str, str]
-    window: float = 0.0
+    past: ClassVar[int] = 1
+    restarts: ClassVar[float] = 0.1
 
-    def __init__(self, measurements: Sequence[str]) -> None:
-        self.measurements = tuple(measurements)
+    def __init__(self, measurements: Sequence[str], settings: Settings | None = None) -> None:
+        self.measurements, self.settings = tuple(measurements), settings or Settings()
 
     @classmethod
     @abstractmethod
-    def for_table(cls, table: Table, ignore: Sequence[str]) -> Self | None:
-        """The profile to train on this table with, less the columns in `ignore`; None for another kind of table."""
+    def for_table(cls, table: Table, ignore: Sequence[str], asked: Settings | None = None) -> Self | None:
+        """The profile to train on this table with, less the columns in `ignore`; None for another kind of table.
+        `asked` is given if the user wants a detector. Its `times` are empty unless the user named one."""
 
     @property
     @abstractmethod
@@ -111,6 +163,40 @@ class Profile(ABC):
         return np.ones(len(values), bool)
 
     @property
+    def watched(self) -> Watched:
+        return Watched(self.features.names)
+
+    def adapted(self, feature: Callable[[int], Array], series: Ints) -> Self:
+        """With the settings that must be learned from ordinary traffic. `feature` gives a column of its features,
+        for reports that are sorted by time within `series`, which numbers the nodes of each run."""
+        return self
+
+    def in_order(self, reports: Floats) -> Floats:
+        """A file's reports, in the order in which they would have arrived."""
+        return reports
+
+    def levels(self, reports: Floats, features: Array, rebuilt: Flags) -> Floats:
+        """The measurements, with rates for running totals. `features` has a row for each report that is `rebuilt`, and
+        at least as many columns as there are measurements."""
+        return self.measured(reports)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was made of the training table, for `train` to say."""
+        counters, window, is_timed = self.settings.counters, self.window, bool(self.settings.times)
+        remarks = {
+            f"Running totals, which are judged by their rates: {', '.join(counters)}.": counters,
+            f"The nodes report at different times. A round takes those within {window:.4g} of its first.": window,
+            "No column gives the time, so the rows are taken to follow each other at a steady pace.": not is_timed,
+        }
+        return tuple(remark for remark, applies in remarks.items() if applies)
+
+    @property
+    def window(self) -> float:
+        """A round takes the reports up to this much later than its first. At 0, their times must be equal."""
+        return self.settings.window
+
+    @property
     def width(self) -> int:
         """Of `Reports.values`."""
         return len(self.columns) + len(self.links) + len(self.counts) - NODE
@@ -118,7 +204,35 @@ class Profile(ABC):
     @property
     def fields(self) -> tuple[Spellings, ...]:
         """Every column that `read` looks for."""
-        return (*self.columns, *self.links, *self.counts, ID_NAMES, NODE_NAMES, ROUND_NAMES, *NETWORK_NAMES)
+        own = filter(None, (self.settings.node, *self.settings.times, self.settings.run))
+        return (
+            ID_NAMES,
+            NODE_NAMES,
+            *NETWORK_NAMES,
+            *((name,) for name in own),
+            *self.columns,
+            *self.links,
+            *self.counts,
+        )
+
+    def times(self, table: Table) -> tuple[str | None, Floats, Flags]:
+        """The column that gives the time, each report's time, and which cells are filled but hold no time."""
+        column = table.find(*self.settings.times)
+        if column is None:
+            return None, np.full(len(table), np.nan), np.zeros(len(table), bool)
+        times, missing = read_times(table, column)
+        return column, times, np.isnan(times) & ~missing
+
+    def when(self, time: float) -> float | str:
+        """A report's ROUND, as the training table wrote its times."""
+        return as_timestamp(time) if self.settings.timestamps else time
+
+    def timed_by(self, table: Table, column: str) -> tuple[Self, Pace]:
+        """The same profile with its times from this column, and how they follow each other."""
+        settings = replace(self.settings, times=(column,), timestamps=not table.holds_numbers(column))
+        values = type(self)((), settings).read(table).values
+        pace = Pace.of(values[:, ROUND], values[:, NETWORK], values[:, NODE])
+        return type(self)(self.measurements, replace(settings, window=pace.window)), pace
 
     def measured(self, values: Floats) -> Floats:
         """A column for each of `measurements`."""
@@ -141,23 +255,42 @@ class Profile(ABC):
 
         nodes = self.locate(table, values)
         networks = pl.Series(dtype=pl.String).clear(len(table))
-        if parts := sorted({table.find(name) for names in NETWORK_NAMES for name in names} - {None}, key=str):
+        if parts := self.network_columns(table):
             networks = table.frame.select(pl.concat_str(parts, separator="/")).to_series()
             values[:, NETWORK] = _hashed(networks)
         id_column = table.find(*ID_NAMES)
         labels = {"id": nodes if id_column is None else table.frame[id_column], "node": nodes, "network": networks}
         return Reports(values, pl.DataFrame({name: cells.cast(pl.String) for name, cells in labels.items()}))
 
+    def network_columns(self, table: Table) -> list[str]:
+        names = filter(None, (self.settings.run, *(name for names in NETWORK_NAMES for name in names)))
+        return sorted(set(filter(None, map(table.find, names))))
+
     def locate(self, table: Table, values: Floats) -> pl.Series:
         """Fill in each report's NODE and ROUND, where the table gives them. Returns the nodes' names."""
-        round_column = table.find(*ROUND_NAMES)
-        node_column = table.find(*NODE_NAMES) or (round_column and table.find(*ID_NAMES))
+        named = self.settings.node and table.find(self.settings.node)
+        node_column = named or table.find(*NODE_NAMES) or (table.find(*self.settings.times) and table.find(*ID_NAMES))
         if not node_column:
             return pl.Series(dtype=pl.String).clear(len(table))
-        values[:, NODE] = _identities(table, node_column)
-        if round_column:
-            values[:, ROUND] = table.numbers(round_column, allow_missing=True)
+        values[:, NODE], values[:, ROUND] = _identities(table, node_column), self.checked_times(table)
         return table.frame[node_column]
+
+    def checked_times(self, table: Table) -> Floats:
+        column, times, unreadable = self.times(table)
+        if column and unreadable.any():
+            cell = str(table.frame[column][int(unreadable.argmax())])[:40]
+            cause = f"{cell!r} in {column!r} is not a number, nor a timestamp such as 2026-01-31 23:59:00"
+            table.refuse_rows(unreadable, cause)
+        return times
+
+
+def time_columns(table: Table, ignore: Sequence[str], names: Sequence[str] = TIME_NAMES) -> Iterator[str]:
+    """The columns with these names that mostly hold times, in the order of the names."""
+    keys = list(map(column_key, names))
+    named = [column for column in table.columns if column_key(column) in keys and column not in ignore]
+    for column in sorted(named, key=lambda column: keys.index(column_key(column))):
+        if np.isnan(read_times(table, column)[0]).mean() < 0.5:
+            yield column
 
 
 def _identities(table: Table, column: str) -> Floats:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from motewatch.core.arrays import Ints
-from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import Progress
 from motewatch.core.results import to_json
 from motewatch.core.seeds import generator, task_seed
 from motewatch.detection.dataset import SPLITS, LabelledReports
-from motewatch.detection.detector import CONTEXT, ROW, Detector, Judge, Portable, PortableScore
+from motewatch.detection.detector import CONTEXT, ROW, SUSPECTS, Detector, Judge, Portable, PortableScore, View
+from motewatch.detection.drift import Usual
+from motewatch.detection.guards import GuardTraining, least_threshold, too_few
 from motewatch.detection.metrics import DetectionMetrics
 from motewatch.learning.fingerprint import DataFingerprint
 from motewatch.learning.metrics import macro_f1
@@ -19,7 +20,16 @@ from motewatch.learning.predictor import Predictor, fit
 from motewatch.learning.samples import Samples, Split
 from motewatch.learning.schema import Schema
 from motewatch.learning.scoring import Answers
-from motewatch.learning.selection import FIT, FOLDS, SAMPLING, TEST_SPLIT, SearchSettings, library_versions, tune
+from motewatch.learning.selection import (
+    CALIBRATION,
+    FIT,
+    FOLDS,
+    SAMPLING,
+    TEST_SPLIT,
+    SearchSettings,
+    library_versions,
+    tune,
+)
 from motewatch.learning.training import TestedModel, size_notes
 from motewatch.learning.uncertainty import Ranges
 from motewatch.tuning.search import Engine, Search
@@ -30,6 +40,7 @@ _PORTABLE = "portable"
 _BUDGET = 24  # four lyrebirds, and five generations after the first
 _TUNING_ROWS = 12_000
 _VALIDATION_SHARE = 0.3
+_NOVEL_SHARE = 0.002  # of honest suspects: those that may be called anomalies
 
 # Narrower than the catalogue's: five classes and tens of thousands of rows make each tree costly.
 _CATBOOST_SPACE: dict[str, Dimension] = {
@@ -71,6 +82,12 @@ class DetectorTraining:
 
     def train(self, test_share: float, way: str | None) -> TestedModel:
         (learn, test), way = self.test_split(test_share, way)
+        return self.adapted(learn)._tested(learn, test, way)
+
+    def adapted(self, rows: Ints) -> "DetectorTraining":
+        return replace(self, data=self.data.adapted(rows))
+
+    def _tested(self, learn: Ints, test: Ints, way: str) -> TestedModel:
         search, thresholds = self.tune(learn, way)
         everything = np.arange(len(self.data.labels))
         # All fits are started together, the longest first, so that no core waits.
@@ -102,29 +119,23 @@ class DetectorTraining:
 
     def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], test: Ints | None = None) -> Detector:
         """Given `test` rows to score it on, the detector has a portable model too."""
-        predictors = self._finish(self._start(rows, search.parameters, portable=test is not None))
-        portable = None if test is None else self._portable(predictors.pop(_PORTABLE), test)
+        is_portable = test is not None and not self.data.profile.settings.counters
+        predictors = self._finish(self._start(rows, search.parameters, portable=is_portable))
+        portable = self._portable(predictors.pop(_PORTABLE), test) if test is not None and is_portable else None
         return replace(self._detector(rows, predictors, thresholds), portable=portable)
 
     def score(self, detector: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
-        data = self.data
-        verdicts = detector.judge(*data.in_context(rows), 1)
-        sizes = data.context.sizes[rows]
-        return detector.score_verdicts(data.reports[rows], verdicts, sizes, data.labels[rows], data.classes)
+        return score_rows(self.data, detector, rows)
 
     def _detector(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Detector:
-        profile = self.data.profile
-        values = profile.measured(self.data.reports[rows])
-        names = {CONTEXT: profile.features.names, ROW: profile.features.row_names}
-        return Detector(
-            schema=self.schema,
-            ranges=Ranges.learn(values),
-            data=DataFingerprint.of(values),
-            seed=self.settings.seed,
-            versions=library_versions(),
-            profile_name=profile.name,
-            honest=self.data.honest,
+        data, computed = self.data, self.data.profile.features
+        names = {CONTEXT: computed.names, ROW: computed.row_names}
+        share = _NOVEL_SHARE if self.max_false_alarms is None else min(_NOVEL_SHARE, self.max_false_alarms / 5)
+        guarding = GuardTraining(data, generator(self.settings.seed, CALIBRATION))
+        return replace(
+            bare_detector(data, self.schema, rows),
             judges={name: Judge(each, names[name], thresholds.get(name)) for name, each in predictors.items()},
+            guards=guarding.guards(rows[data.labels[rows] == data.honest], share, far=True),
         )
 
     def _search(self, inner: Split) -> Search:
@@ -165,17 +176,18 @@ class DetectorTraining:
         """For each judge, the lowest threshold that flags no more than `most` of the validation's honest suspects."""
         data, (learn, held) = self.data, inner
         honest = held[(data.labels[held] == data.honest) & data.profile.suspects(data.reports[held])]
+        detector = self._detector(learn, self._finish(self._start(learn, parameters)), {})
         reports, features, _ = data.in_context(honest)
-        inputs = {CONTEXT: features, ROW: data.profile.features.of_rows(reports)}
-        thresholds = {}
-        for name, predictor in self._finish(self._start(learn, parameters)).items():
-            suspicion = 1 - predictor.predict(inputs[name])[:, data.honest]
-            if not len(suspicion):
-                raise MotewatchError(
-                    f"`max_false_alarms` needs an honest {data.profile.roles[1]} among the validation rows.",
-                    parameter="max_false_alarms",
-                )
-            thresholds[name] = float(np.quantile(suspicion, 1 - most, method="higher"))
+        computed, thresholds = data.profile.features, {}
+        for name, judge in detector.judges.items():
+            inputs = features if name == CONTEXT else computed.of_rows(reports)
+            suspicion = 1 - judge.predictor.predict(inputs)[:, data.honest]
+            if guard := detector.guards.get(name, {}).get(SUSPECTS):  # its alarms count too
+                view = View(name, honest, inputs, judge.features)
+                suspicion[guard.scores(view.select(guard.novelty.features)) > 1] = 1
+            if (threshold := least_threshold(suspicion, most)) is None:
+                raise too_few(most, len(suspicion), data.profile.roles[1])
+            thresholds[name] = threshold
         return thresholds
 
     def _portable(self, predictor: Predictor, test: Ints) -> Portable:
@@ -187,3 +199,26 @@ class DetectorTraining:
             accuracy = float(np.mean(labels == truth))
             scores.append(PortableScore(trees, accuracy, macro_f1(truth, labels, len(self.data.classes))))
         return Portable(predictor, tuple(scores))
+
+
+def bare_detector(data: LabelledReports, schema: Schema, rows: Ints) -> Detector:
+    """One that knows what `rows` were like, but has neither judges nor guards yet."""
+    levels = data.levels(rows)
+    return Detector(
+        schema=schema,
+        ranges=Ranges.learn(levels),
+        data=DataFingerprint.of(data.profile.measured(data.reports[rows])),
+        seed=data.seed,
+        versions=library_versions(),
+        profile_name=data.profile.name,
+        honest=data.honest,
+        judges={},
+        settings=data.profile.settings,
+        usual=Usual.learn(levels),
+    )
+
+
+def score_rows(data: LabelledReports, detector: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
+    verdicts = detector.judge(*data.in_context(rows), 1)
+    sizes = data.context.sizes[rows]
+    return detector.score_verdicts(data.reports[rows], verdicts, sizes, data.labels[rows], data.classes)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from motewatch.core.arrays import Array
 from motewatch.core.errors import MotewatchError
-from motewatch.core.tables import Table, column_key
+from motewatch.core.tables import SOURCE_FILE, Table, column_key
 from motewatch.learning.leaks import find_leaks
 from motewatch.learning.schema import Input, level_keys
 
@@ -22,9 +22,7 @@ def find_inputs(
     `targets` is the column `target` as numbers. `keep` overrules `unwanted`, and every other reason that it can.
     """
     columns = [name for name in table.columns if name != target]
-    why = {name: "a result of Motewatch's own" for name in columns if _RESULTS.fullmatch(column_key(name))}
-    why = {name: reason for name, reason in (why | dict(unwanted)).items() if name not in keep}
-    why |= find_leaks(table, [name for name in columns if name not in why], targets, classified, keep)
+    why = unfit_columns(table, columns, targets, classified, unwanted, keep)
     inputs = []
     for name in columns:
         if name in why:
@@ -43,6 +41,21 @@ def find_inputs(
         mend = " If one is a true input, name it with `keep`." * bool(ignored)
         raise MotewatchError(f"{table.source} has no column to learn from, besides {target!r}.{others}{mend}")
     return tuple(sorted(inputs, key=lambda each: column_key(each.name))), ignored
+
+
+def unfit_columns(
+    table: Table,
+    columns: Sequence[str],
+    targets: Array,
+    classified: bool,
+    unwanted: Mapping[str, str],
+    keep: Sequence[str],
+) -> dict[str, str]:
+    """Those of `columns` that must not be inputs whatever they hold, or that give the answer away; and what each is."""
+    why = {name: "a result of Motewatch's own" for name in columns if _RESULTS.fullmatch(column_key(name))}
+    why |= {SOURCE_FILE: "the name of a file"}
+    why = {name: reason for name, reason in (why | dict(unwanted)).items() if name not in keep}
+    return why | find_leaks(table, [name for name in columns if name not in why], targets, classified, keep)
 
 
 def is_measured(table: Table, column: str) -> bool:

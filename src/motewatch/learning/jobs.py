@@ -18,7 +18,7 @@ from motewatch.core.progress import OnProgress, Progress, silent
 from motewatch.core.tables import Table
 from motewatch.core.workers import one_thread, workers
 from motewatch.learning import training
-from motewatch.learning.catalogue import CLASSIFICATION
+from motewatch.learning.catalogue import CLASSIFICATION, REGRESSION
 from motewatch.learning.comparison import Outcome, Standing, standings
 from motewatch.learning.inputs import find_inputs
 from motewatch.learning.leaks import LEAKS, follows_file_order
@@ -32,7 +32,9 @@ from motewatch.tuning.search import Engine
 # Larger tables go to threads, which share them; smaller ones to processes, which do not share the interpreter.
 _MOST_CELLS_FOR_PROCESSES = 500_000
 
-_FOR_SOME_JOBS = {"folds", "keep", "coverage", "normal", "split", "max_false_alarms"}
+TUNING_OPTIONS = frozenset({"model", "optimizer", "space", "budget", "time"})
+_FOR_DETECTORS = {"normal", "split", "max_false_alarms", "node_column", "time_column", "run_column"}
+_FOR_SOME_JOBS = {"folds", "keep", "coverage", *_FOR_DETECTORS, *TUNING_OPTIONS}
 _FOR_CLASSES = {"fitness_weights", "stop_f1"}
 
 
@@ -71,7 +73,8 @@ def refuse_unused(job: Job, given: Iterable[str], source: str) -> None:
     applies = job.accepts | (_FOR_CLASSES if job.task == CLASSIFICATION else set())
     for name in given:
         if name in _FOR_SOME_JOBS | _FOR_CLASSES and name not in applies:
-            raise MotewatchError(f"`{name}` does not apply to a {job.kind}, which is what {source} trains.", name)
+            kind = f"a {job.kind}" if job.task in (CLASSIFICATION, REGRESSION) else f"an {job.task} {job.kind}"
+            raise MotewatchError(f"`{name}` does not apply to {kind}, which is what {source} trains.", name)
 
 
 def compare_on_splits(
@@ -106,7 +109,7 @@ class TableJob:
             values, _ = read_target(self.table, target, task)
         self.samples = Samples(self.schema.matrix(self.table, allow_missing=bool(classes)), values, len(classes))
         self.kind = "classifier" if classes else "regressor"
-        self.accepts = frozenset({"folds", "keep"} if classes else {"folds", "keep", "coverage"})
+        self.accepts = TUNING_OPTIONS | ({"folds", "keep"} if classes else {"folds", "keep", "coverage"})
         self.ignored: Mapping[str, str] = ignored
         self.notes: Sequence[str] = (*lost, *self._remarks())
         self.notice: str | None = None  # said with every prediction

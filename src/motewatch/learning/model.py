@@ -15,7 +15,7 @@ from motewatch.learning.metrics import classification_metrics, regression_metric
 from motewatch.learning.plain import require
 from motewatch.learning.predictor import Predictor
 from motewatch.learning.samples import Samples
-from motewatch.learning.schema import Schema
+from motewatch.learning.schema import ClassKey, Schema
 from motewatch.learning.scoring import Answers, Metrics, check_inputs
 from motewatch.learning.uncertainty import Interval, Neighbourhood, Ranges, unsupported_reasons
 
@@ -47,6 +47,10 @@ class Model(ABC):
     @abstractmethod
     def score(self, table: Table, truth: Array, classes: tuple[str, ...], threads: int) -> tuple[Metrics, Answers]:
         """How the answers compare with `truth`. `classes` are the model's own, and then any others in the table."""
+
+    def truth(self, table: Table, column: str | None, key: ClassKey) -> tuple[Array, tuple[str, ...]]:
+        """A labelled table's answers and classes, as `score` takes them."""
+        return self.schema.targets(table, column, key)
 
     def inputs(self, table: Table) -> Array:
         """A row of numbers for each of the table's, as `data` and `ranges` were learned from."""
@@ -175,6 +179,6 @@ def class_columns(classes: tuple[str, ...], labels: Ints, confidence: Floats, un
     """The answer of any model that names classes."""
     return {
         "prediction": pl.Series(classes).gather(labels),
-        "probability": pl.Series(confidence.round(6)),
+        "probability": pl.Series(confidence.round(6), nan_to_null=True),
         "unfamiliar": pl.Series(unfamiliar),
     }

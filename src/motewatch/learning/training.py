@@ -47,7 +47,7 @@ class TestedModel:
     model: Model
     metrics: Metrics
     answers: Answers
-    search: Search
+    search: Search | None  # None if there was nothing to tune
     held_out: str  # which rows the metrics come from
     notes: tuple[str, ...]
 

@@ -51,7 +51,7 @@ def make_alerts(
         map(_number, rounds.tolist()),
         map(_name, names["network"].to_list()),
         [classes[label] for label in verdicts.labels.tolist()],
-        verdicts.confidence.round(6).tolist(),
+        [None if each != each else each for each in verdicts.confidence.round(6).tolist()],
         evidence,
         [CONTEXT if flag else ROW for flag in verdicts.in_context.tolist()],
         verdicts.unfamiliar.tolist(),

@@ -161,7 +161,7 @@ class Watcher:
             evidence = self._evidence.of(
                 reports[flagged], features[(np.cumsum(ready.rebuilt) - 1)[flagged[found.in_context]]], found
             )
-            alerts = make_alerts(detector.schema.classes, names, reports[flagged, ROUND], found, evidence)
+            alerts = make_alerts(detector.classes, names, reports[flagged, ROUND], found, evidence)
             self._listeners.on_alerts(alerts)
         if self._listeners.on_reports is not None:
             self._listeners.on_reports(self._as_frame(self._names[places], reports, verdicts)[np.argsort(places)])
@@ -177,7 +177,7 @@ class Watcher:
             *map(pl.Series, self._profile.measurements, self._profile.measured(reports).T),
             round=reports[:, ROUND],
             suspect=self._profile.suspects(reports),
-            label=pl.Series(self._detector.schema.classes).gather(verdicts.labels),
+            label=pl.Series(self._detector.classes).gather(verdicts.labels),
             probability=verdicts.confidence,
             alert=verdicts.labels != self._detector.honest,
         )

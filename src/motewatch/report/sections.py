@@ -90,13 +90,12 @@ def tuning(search: Search) -> list[Block]:
 
 def training(job: Job, tested: TestedModel) -> tuple[list[str], list[Block]]:
     """The answer and the body of `train`'s report."""
-    family = tested.search.parameters["model"]
+    family = tested.search.parameters["model"] if tested.search else job.task
     answer = f"The {family} model has {headline(tested.metrics)} that were held out ({tested.held_out})."
     return [answer, *filter(None, (*job.notes, *tested.notes, tested.model.notice))], [
         Heading("On the held-out rows"),
         *performance(tested.metrics, tested.answers, job.schema.target),
-        Heading("Tuning"),
-        *tuning(tested.search),
+        *([Heading("Tuning"), *tuning(tested.search)] if tested.search else []),
         _columns(job),
     ]
 

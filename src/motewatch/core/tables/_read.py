@@ -35,13 +35,18 @@ def table_format(path: Path) -> str:
     return Path(name).suffix
 
 
+def in_natural_order(path: object) -> str:
+    """A key by which part 10 follows part 9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
+
+
 def read_table(source: TableLike, *, allow_empty: bool = False, name: str = "the table") -> Table:
     """Read a file by its ending, or a folder of Parquet parts, or take a table in memory, called `name`."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        reader = _read_parquet_parts if path.is_dir() else _READERS.get(table_format(path), _read_delimited)
+        reader = _read_parquet_parts if path.is_dir() else READERS.get(table_format(path), _read_delimited)
         try:
             table = reader(path)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, OverflowError) as error:
@@ -53,11 +58,11 @@ def read_table(source: TableLike, *, allow_empty: bool = False, name: str = "the
             raise MotewatchError(f"Cannot read {name}: {describe(error)}.") from error
     if not len(table) and not allow_empty:
         raise MotewatchError(f"{table.source} has no rows of data.")
-    _check_size(table.source, len(table), len(table.columns))
+    check_size(table.source, len(table), len(table.columns))
     return table
 
 
-def _check_size(source: str, rows: int, columns: int) -> None:
+def check_size(source: str, rows: int, columns: int) -> None:
     for count, most, what in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
@@ -100,13 +105,13 @@ def _read_parquet_parts(folder: Path) -> Table:
         raise MotewatchError(
             f"{folder} is a folder, and holds {other or 'nothing'}. Name a file, or a folder of Parquet parts."
         )
-    parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # part 10 follows part 9
+    parts.sort(key=in_natural_order)
     is_partitioned = "=" in str(parts[0].parent.relative_to(folder))
     return _from_scan(folder, pl.scan_parquet(parts, hive_partitioning=is_partitioned, glob=False))
 
 
 def _from_scan(path: Path, scan: pl.LazyFrame) -> Table:
-    _check_size(str(path), scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+    check_size(str(path), scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
     return _from_frame(str(path), scan.collect())
 
 
@@ -125,7 +130,7 @@ def _read_json(path: Path) -> Table:
 
 def _read_json_lines(path: Path) -> Table:
     text = read_text(path)
-    _check_size(str(path), text.count("\n"), 0)
+    check_size(str(path), text.count("\n"), 0)
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     if not lines:
         raise MotewatchError(f"{path} is empty.")
@@ -151,10 +156,10 @@ def _read_delimited(path: Path) -> Table:
     if not text or text.isspace():
         raise MotewatchError(f"{path} is empty.")
     if is_spaced(_first_lines(text)):
-        _check_size(str(path), text.count("\n") - 1, 0)
+        check_size(str(path), text.count("\n") - 1, 0)
         text = spaces_to_tabs(str(path), text)
     separator, width = sniff_separator(_first_lines(text))
-    _check_size(str(path), text.count("\n") - 1, width)
+    check_size(str(path), text.count("\n") - 1, width)
     cells = pl.read_csv(
         text.encode(),
         has_header=False,
@@ -207,7 +212,7 @@ def _unguarded(cells: pl.Series) -> pl.Series:
     return cells.str.replace(r"^'([=+\-@])", "$1") if cells.str.starts_with("'").any() else cells
 
 
-_READERS = {
+READERS = {
     ".parquet": _read_parquet,
     ".json": _read_json,
     ".jsonl": _read_json_lines,

@@ -1,6 +1,7 @@
 """LEACH, in the columns of the WSN-DS data set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Self
 
@@ -19,9 +20,21 @@ from motewatch.detection.leach.columns import (
     PACKED_NODES,
     SPELLINGS,
 )
-from motewatch.detection.profile import ID_NAMES, NODE, NODE_NAMES, ROUND, ROUND_NAMES, Features, Profile
+from motewatch.detection.profile import (
+    ID_NAMES,
+    NODE,
+    NODE_NAMES,
+    ROUND,
+    ROUND_NAMES,
+    Features,
+    Profile,
+    Settings,
+    Watched,
+    time_columns,
+)
 
 _ENOUGH_MEASUREMENTS = 10
+_TIMES = (*ROUND_NAMES, "timestamp")  # serve whatever the training table called its time
 
 
 class Leach(Profile):
@@ -35,17 +48,31 @@ class Leach(Profile):
         {"DATA_R": "Data received", "Data_Sent_To_BS": "Forwarded", "Expaned Energy": "Energy (J)"}
     )
 
-    def __init__(self, measurements: Sequence[str] = MEASUREMENTS) -> None:
-        super().__init__(measurements)
+    def __init__(self, measurements: Sequence[str] = MEASUREMENTS, settings: Settings | None = None) -> None:
+        super().__init__(measurements, settings)
 
     @classmethod
-    def for_table(cls, table: Table, ignore: Sequence[str]) -> Self | None:
+    def for_table(cls, table: Table, ignore: Sequence[str], asked: Settings | None = None) -> Self | None:
         present = {names[0]: column for names in SPELLINGS if (column := table.find(*names))}
         if "Is_CH" not in present or len(present) < _ENOUGH_MEASUREMENTS:
             return None
         if present["Is_CH"] in ignore:
             raise MotewatchError("A detector of LEACH cannot do without Is_CH.", parameter="ignore")
-        return cls([name for name, column in present.items() if column not in ignore])
+        asked = asked or Settings(times=())
+        profile = cls([name for name, column in present.items() if column not in ignore], asked)
+        has_nodes = asked.node or table.find(*NODE_NAMES)
+        time = next(iter(asked.times or (time_columns(table, ignore) if has_nodes else ())), None)
+        settings = asked if time is None else profile.timed_by(table, time)[0].settings
+        return cls(profile.measurements, replace(settings, times=tuple(dict.fromkeys((*settings.times, *_TIMES)))))
+
+    @property
+    def watched(self) -> Watched:
+        """Only what the protocol fixes is graded. The rest follows the size of a cluster, or its distance."""
+        fixed = ("ADV_S", "SCH_S", "forwarded per frame", "packets sent when alone", "forwarded nothing")
+        graded = (*fixed, "Data_Sent_To_BS", "own past: share of rounds as head", "own past: packets sent when alone")
+        return Watched(
+            graded, (*self.measurements, "cluster: others at the same distance"), lasting={name: name for name in fixed}
+        )
 
     @property
     def features(self) -> Features:
@@ -58,7 +85,7 @@ class Leach(Profile):
 
     def locate(self, table: Table, values: Floats) -> pl.Series:
         id_column = table.find(*ID_NAMES)
-        if id_column is None or table.find(*NODE_NAMES, *ROUND_NAMES):
+        if id_column is None or table.find(self.settings.node or "node", *NODE_NAMES, *ROUND_NAMES):
             return super().locate(table, values)
         packed = table.parse(id_column)[0]
         packed = np.where((packed >= 0) & (packed < 2**53), packed, np.nan)
