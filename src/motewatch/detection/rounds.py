@@ -98,8 +98,9 @@ class _Network:
     def advance(self, profile: Profile, *, is_end: bool = False) -> Ready | None:
         """Close every round that has ended."""
         reports, originals = self.waiting, self.originals
-        names, nodes = np.unique(np.append(reports[:, NODE], self.expected), return_inverse=True)
-        nodes, expected = nodes[: len(reports)], np.bincount(nodes[len(reports) :], minlength=len(names)) > 0
+        names, nodes = _numbered(self.expected, reports[:, NODE])
+        expected = np.zeros(len(names), bool)
+        expected[np.searchsorted(names, self.expected)] = True
         numbers, positions = reports[:, ROUND].copy(), reports[:, POSITION].copy()
         fates, follows, begins_run, is_orderly = find_rounds(
             nodes, numbers, positions, originals, expected, self.clock, float(profile.window), is_end
@@ -114,7 +115,7 @@ class _Network:
         # Strays come first, and then each round, sorted by node.
         rows = np.flatnonzero(~waits & (fates != REPEAT))
         rows = rows[np.argsort(fates[rows] * len(names) + nodes[rows], kind="stable")]
-        reports, rounds, is_owed = reports[rows], fates[rows], is_owed[rows]
+        reports, rounds, is_owed = reports.take(rows, axis=0), fates[rows], is_owed[rows]
         starts = np.searchsorted(rounds, np.arange(len(begins_run) + 1))
         features = self._features(profile, reports, starts, begins_run)
         is_whole = profile.features.are_whole(reports, starts) & is_orderly
@@ -123,9 +124,9 @@ class _Network:
         windows = np.where(rounds < 0, -1, self.windows + rounds)
         self.runs, self.windows = int(runs[-1]) + 1, self.windows + len(begins_run)
         return Ready(
-            reports=reports[is_owed],
+            reports=_kept(reports, is_owed),
             rebuilt=rebuilt[is_owed],
-            features=features[(rebuilt & is_owed)[starts[0] :]],
+            features=_kept(features, (rebuilt & is_owed)[starts[0] :]),
             run=runs.clip(0)[follows[rows][is_owed]],
             window=windows[is_owed],
             repeats=positions[is_repeat],
@@ -161,14 +162,12 @@ class _Network:
         return parts[1] if len(parts) == 2 else np.concatenate(parts)
 
     def _slots(self, nodes: Floats) -> Ints:
-        slots = np.searchsorted(self.nodes, nodes)
-        if slots.max() < len(self.nodes) and (self.nodes[slots] == nodes).all():
-            return slots
-        everyone = np.union1d(self.nodes, nodes)
-        memories = np.zeros((len(everyone), len(self.memory)))
-        memories[np.searchsorted(everyone, self.nodes)] = self.memories
-        self.nodes, self.memories = everyone, memories
-        return np.searchsorted(everyone, nodes)
+        everyone, slots = _numbered(self.nodes, nodes)
+        if len(everyone) > len(self.nodes):
+            memories = np.zeros((len(everyone), len(self.memory)))
+            memories[np.searchsorted(everyone, self.nodes)] = self.memories
+            self.nodes, self.memories = everyone, memories
+        return slots
 
 
 class Tracker:
@@ -194,7 +193,7 @@ class Tracker:
             key = float(reports[rows[0], NETWORK])
             self._networks[key] = network = self._networks.pop(key, None) or self._new_network()
             was_idle, windows = not len(network.owed), network.windows
-            network.waiting = np.concatenate([network.waiting, reports[rows]])
+            network.waiting = np.concatenate([network.waiting, reports if len(rows) == len(order) else reports[rows]])
             network.originals = np.append(network.originals, originals[rows])
             parts.append(network.advance(self._profile))
             network.heard_at = now
@@ -230,8 +229,8 @@ class Tracker:
         return state
 
     @classmethod
-    def restore(cls, profile: Profile, state: Mapping[str, Array], now: float | None = None) -> Self:
-        """From what `save` gave. Given `now`, every wait begins anew. Raises ValueError if it does not fit."""
+    def restore(cls, profile: Profile, state: Mapping[str, Array]) -> Self:
+        """From what `save` gave. Raises ValueError if it does not fit."""
         tracker = cls(profile)
         if {name: each.shape[1:] for name, each in tracker.save().items()} != {
             name: each.shape[1:] for name, each in state.items()
@@ -247,8 +246,6 @@ class Tracker:
                 values = state[name].tolist()
             for network, value in zip(tracker._networks.values(), values, strict=True):
                 setattr(network, name, value)
-        for network in tracker._networks.values() if now is not None else ():
-            network.heard_at = network.waits_since = now or 0.0
         return tracker
 
     def _new_network(self) -> _Network:
@@ -259,7 +256,7 @@ class Tracker:
         """For each report, the position of the last one that equals it, if that is still remembered; or else NaN."""
         digests = np.append(self._digests, _digests(np.ascontiguousarray(reports)))
         positions = np.append(self._positions, reports[:, POSITION])
-        self._digests, self._positions = digests[-REMEMBERED:].copy(), positions[-REMEMBERED:].copy()
+        self._digests, self._positions = digests[-REMEMBERED:], positions[-REMEMBERED:]
         earlier = _last_equal(digests, len(reports))
         return np.where(earlier >= 0, positions[earlier], np.nan)
 
@@ -309,6 +306,16 @@ def file_context(profile: Profile, reports: Floats) -> Context:
     return Context(features, _renumbered(runs[source]), _renumbered(windows[source]))
 
 
+def _numbered(known: Floats, nodes: Floats) -> tuple[Floats, Ints]:
+    """The known nodes and these, sorted; and the place of each of these among them."""
+    places = np.searchsorted(known, nodes)
+    is_new = known.take(places, mode="clip") != nodes if len(known) else np.ones(len(nodes), bool)
+    if not is_new.any():
+        return known, places
+    everyone = np.union1d(known, nodes[is_new])
+    return everyone, np.searchsorted(everyone, nodes)
+
+
 def _renumbered(keys: Ints) -> Ints:
     """From 0, in order of first appearance; -1 stays."""
     _, firsts, numbers = np.unique(keys[keys >= 0], return_index=True, return_inverse=True)
@@ -343,12 +350,24 @@ def _digests(reports: Floats) -> Array:
 def _last_equal(digests: Array, count: int) -> Ints:
     """For each of the last `count` digests, the place of the last equal one among the `REMEMBERED` before it, or -1."""
     old = len(digests) - count
-    earlier, latest = np.full(count, -1), {digests[place]: -1 for place in range(old, len(digests))}
-    could_match = np.zeros(2**16, np.bool_)  # spares most of the old ones a look-up
-    could_match[digests[old:] >> np.uint64(48)] = True
-    for place, digest in enumerate(digests):
-        if could_match[digest >> np.uint64(48)] and digest in latest:
-            if place >= old and place - latest[digest] <= REMEMBERED:
-                earlier[place - old] = latest[digest]
-            latest[digest] = place
+    # A hash table of the new digests, with linear probing. It is several times as fast as Numba's dict.
+    mask = 2 ** max(12, math.ceil(math.log2(2 * count))) - 1
+    holder, latest = np.full(mask + 1, -1, np.int32), np.full(mask + 1, -1, np.int32)
+    earlier = np.full(count, -1)
+    for is_filling in (True, False):
+        for place in range(old * is_filling, len(digests)):
+            slot = np.int64(digests[place] >> np.uint64(32)) & mask
+            while holder[slot] >= 0 and digests[holder[slot]] != digests[place]:
+                slot = (slot + 1) & mask
+            if is_filling:
+                holder[slot] = place
+            elif holder[slot] >= 0:
+                if place >= old and place - latest[slot] <= REMEMBERED:
+                    earlier[place - old] = latest[slot]
+                latest[slot] = place
     return earlier
+
+
+def _kept(values: Array, flags: Flags) -> Array:
+    """No copy is made in the usual case, in which all are kept."""
+    return values if flags.all() else values[flags]
