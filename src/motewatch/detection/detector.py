@@ -15,7 +15,7 @@ from motewatch.detection.drift import Usual
 from motewatch.detection.labels import ANOMALY, attack_key, is_honest_name
 from motewatch.detection.metrics import DetectionMetrics, rates, size_bands
 from motewatch.detection.novelty import Guard, as_share
-from motewatch.detection.profile import POSITION, Profile, Settings
+from motewatch.detection.profile import POSITION, Check, Profile, Settings
 from motewatch.detection.profiles import PROFILES
 from motewatch.detection.rounds import Context, file_context
 from motewatch.learning.metrics import classification_metrics
@@ -38,7 +38,8 @@ class Verdicts:
     in_context: Flags  # otherwise the row-only model judged it
     unfamiliar: Flags
     scores: Floats  # how strange a report is, where 1 is the threshold; NaN where no guard looked at it
-    is_novel: Flags  # whether that is why it was flagged
+    is_novel: Flags  # whether that, or a check that accuses its node, is why it was flagged
+    contradiction: Array  # a sentence, where a check fails and cannot tell who lies; else ""
 
     @property
     def confidence(self) -> Floats:
@@ -139,11 +140,22 @@ class Detector(Model):
             if len(among := np.flatnonzero(is_suspect[view.rows] == (role == SUSPECTS))):
                 yield guard, among
 
+    def failed_checks(self, view: View) -> Iterator[tuple[Check, Ints, Array]]:
+        """Each of the profile's checks, the reports that fail it, and by how much."""
+        checks = self.profile.features.checks if view.judge == CONTEXT else ()
+        for check, values in zip(checks, view.select(tuple(each.feature for each in checks)).T, strict=True):
+            if len(failed := np.flatnonzero(values > 0)):
+                yield check, view.rows[failed], values[failed]
+
     def judge(self, reports: Floats, features: Array, rebuilt: Flags, threads: int) -> Verdicts:
         probabilities, scores = np.full((len(reports), len(self.classes)), np.nan), np.full(len(reports), np.nan)
         labels, in_context = np.full(len(reports), self.honest), np.zeros(len(reports), bool)
-        is_suspect = self.profile.suspects(reports)
+        is_suspect, is_accused = self.profile.suspects(reports), np.zeros(len(reports), bool)
+        contradiction = np.full(len(reports), "", object)
         for view in self.views(reports, features, rebuilt):
+            for check, rows, _ in self.failed_checks(view):
+                contradiction[rows] = check.contradiction or contradiction[rows]
+                is_accused[rows] |= not check.contradiction
             in_context[view.rows] = view.judge == CONTEXT
             if judge := self.judges.get(view.judge):
                 outputs = judge.predictor.predict(view.select(judge.features), threads)
@@ -151,10 +163,10 @@ class Detector(Model):
                 labels[view.rows] = judge.decide(outputs, self.honest)
             for guard, among in self.guards_of(view, is_suspect):
                 scores[view.rows[among]] = guard.scores(view.select(guard.novelty.features, among))
-        is_novel = (labels == self.honest) & (scores > 1)
+        is_novel = (labels == self.honest) & ((scores > 1) | is_accused)
         labels[is_novel] = list(map(attack_key, self.classes)).index(attack_key(ANOMALY))
         unfamiliar = self.ranges.unfamiliar(self.profile.levels(reports, features, rebuilt))
-        return Verdicts(labels, probabilities, in_context, unfamiliar, scores, is_novel)
+        return Verdicts(labels, probabilities, in_context, unfamiliar, scores, is_novel, contradiction)
 
     def truth(self, table: Table, column: str | None, key: ClassKey) -> tuple[Array, tuple[str, ...]]:
         """To a detector with only guards, every attack is an anomaly."""
@@ -226,7 +238,12 @@ class Detector(Model):
         if not self.judges:
             score = {"score": pl.Series(verdicts.scores.round(6), nan_to_null=True)}
             columns = {"prediction": columns["prediction"], **score, "unfamiliar": columns["unfamiliar"]}
-        return columns | {"judged_by": pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))}
+        columns["judged_by"] = pl.Series([ROW, CONTEXT]).gather(verdicts.in_context.astype(int))
+        if self.profile.features.checks:
+            rows = np.flatnonzero(verdicts.contradiction)
+            empty = pl.Series(dtype=pl.String).clear(len(reports))
+            columns["contradiction"] = empty.scatter(rows, verdicts.contradiction[rows].tolist())
+        return columns
 
     def score(self, table: Table, truth: Array, classes: tuple[str, ...], threads: int) -> tuple[Metrics, Answers]:
         reports, context = self._rebuild(table)

@@ -28,13 +28,16 @@ class Evidence:
                 columns = self._credits[view.judge].strongest(inputs, verdicts.labels[rows])
                 _note(found, rows, judge.features, inputs, columns)
             for guard, among in detector.guards_of(view, detector.profile.suspects(reports)):
-                among = among[is_novel[among]]
+                among = among[(is_novel & (verdicts.scores[view.rows] > 1))[among]]
                 inputs = view.select(guard.novelty.features, among)
                 surprises = guard.novelty.by_feature(inputs)
                 columns = np.argsort(-surprises, axis=1, kind="stable")[:, :MOST]
                 strongest = np.take_along_axis(surprises, columns, axis=1)
                 columns[strongest <= _LEAST_PART * strongest[:, :1]] = -1
                 _note(found, view.rows[among], guard.novelty.features, inputs, columns)
+            for check, rows, values in detector.failed_checks(view):
+                for row, value in zip(rows.tolist(), values.tolist(), strict=True) if not check.contradiction else ():
+                    found[row] = dict(list(({check.feature: value} | found[row]).items())[:MOST])
         return found
 
 

@@ -86,24 +86,33 @@ def check_round(reports: Floats, named: Ints, found: Array) -> None:
     _check_members(reports, named, found)
     _check_adverts(reports, named, found)
     _check_forwarding(reports, found)
+    _count_same_distance(reports, named, found)
 
 
 @compiled
 def _check_members(reports: Floats, named: Ints, found: Array) -> None:
     # Under flooding, members name nodes that never were heads. But they then get no slot, and send no data.
-    senders, at_distance = np.zeros(len(reports)), {(-1, 0.0): 0}
+    senders = np.zeros(len(reports))
     for row in np.flatnonzero(named >= 0):
         senders[named[row]] += reports[row, DATA_S] > 0
-        if reports[row, DIST_TO_CH] > 0:
-            place = named[row], reports[row, DIST_TO_CH]
-            at_distance[place] = at_distance.get(place, 0) + 1
     for row in range(len(reports)):
-        if named[row] >= 0 and reports[row, DIST_TO_CH] > 0:
-            found[row, _SAME_DISTANCE] = at_distance[named[row], reports[row, DIST_TO_CH]] - 1
         if reports[row, IS_CH] == 0 and senders[row] >= _WITNESSES:
             found[row, _POSES] = senders[row]
         elif senders[row] >= 2 * reports[row, JOIN_R] + _WITNESSES:
             found[row, _DENIES_MEMBERS] = senders[row] - reports[row, JOIN_R]
+
+
+@compiled
+def _count_same_distance(reports: Floats, named: Ints, found: Array) -> None:
+    """Made-up identities stand in one place, and take a slot each. A mere copy of a member's report has that member's
+    slot, and is not held against it."""
+    rows = np.flatnonzero((named >= 0) & (reports[:, DIST_TO_CH] > 0))
+    first_at, firsts, others = {(-1, 0.0): -1}, np.empty_like(rows), np.zeros(len(reports))
+    for place, row in enumerate(rows):
+        firsts[place] = first = first_at.setdefault((named[row], reports[row, DIST_TO_CH]), row)
+        others[first] += first != row and reports[row, RANK] != reports[first, RANK]
+    for place, row in enumerate(rows):
+        found[row, _SAME_DISTANCE] = others[firsts[place]]
 
 
 @compiled

@@ -61,7 +61,7 @@ def _frames(joins: Ints, nodes: int) -> Ints:
 class _Run:
     def __init__(self, network: Network, random: Random) -> None:
         self.network, self.random = network, random
-        self.aside = random.spawn(1)[0]  # for lies and counts, so that they change nothing else
+        self.lying, self.counting = random.spawn(2)  # streams of their own, so that they change nothing else
         side = 10 * math.sqrt(network.nodes)
         self.positions = random.uniform(0, side, (network.nodes, 2))
         self.attack = np.zeros(network.nodes, np.int64)
@@ -101,7 +101,7 @@ class _Run:
             reports[:, _ROUND], reports[:, _ATTACK] = number, attack
             # The base station has the number after the last node's.
             reports[:, t.HEAD] = np.where(is_head, alive, np.where(head >= 0, alive[head], len(self.battery)))
-            reports[:, t.AT_BS] = self.aside.binomial(reports[:, t.TO_BS].astype(int), 1 - _LOSS)
+            reports[:, t.AT_BS] = self.counting.binomial(reports[:, t.TO_BS].astype(int), 1 - _LOSS)
             if self.network.lie != "none":
                 self._lie(reports, alive, head, is_head & (attack > 0))
             yield reports
@@ -112,11 +112,11 @@ class _Run:
             members = np.flatnonzero((head >= 0) & (reports[:, _ATTACK] == 0))
             for liar in np.flatnonzero(liars) if len(members) else ():
                 others = members[head[members] != liar]  # to name itself as its head would give it away
-                reports[liar, : t.AT_BS] = reports[self.aside.choice(others if len(others) else members), : t.AT_BS]
+                reports[liar, : t.AT_BS] = reports[self.lying.choice(others if len(others) else members), : t.AT_BS]
             return
         told, joins = reports[liars], reports[liars, t.JOIN_R].astype(int)
         frames, to_base = _frames(joins, len(alive)), self.to_base[alive[liars]]
-        received = self.aside.binomial(frames * joins, 1 - _LOSS)
+        received = self.lying.binomial(frames * joins, 1 - _LOSS)
         told[:, t.ENERGY] += (frames - told[:, t.TO_BS]) * _sending(_DATA_BITS, to_base)
         told[:, t.ENERGY] += (received - told[:, t.DATA_R]) * _HEARING
         told[:, t.ADV_S], told[:, t.SCH_S], told[:, t.DATA_R] = 1, joins > 0, received
