@@ -105,8 +105,9 @@ class LabelledReports:
         return self.profile.levels(*self.in_context(order[np.isin(order, rows)], len(self.profile.measurements)))
 
     def folds(self, rows: Ints, count: int, random: Random) -> Ints:
-        """A fold for each row: by whole runs if there are enough, and else by stretches of each run's time."""
-        if not self.has_order:
+        """A fold for each row: by whole runs if there are enough, and else by stretches of each run's time. Where
+        a report stands for itself and not for its past, it is enough to keep copies together."""
+        if not self.has_order or self.profile.past == 1:
             return assign_folds(np.zeros(len(self.labels)), count, random)[self.originals[rows]]
         runs, kinds = self.runs_of(rows)
         if len(kinds) >= count:

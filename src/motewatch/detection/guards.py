@@ -16,7 +16,7 @@ from motewatch.detection.novelty import Guard, Novelty
 _FOLDS = 5
 _MOST_ROWS, _LEAST_ROWS = 50_000, 15
 _MARGIN = 1.25  # beyond the strangest held-out report, where those are too few to show the share that is wanted
-_FAR = 10.0  # the least strangeness that counts as far from all that is known
+_FAR, _TIMES_USUAL = 8.0, 2.5  # far from all that is known: so strange at least, and so many times the median
 
 # A node is taken to be hostile where it is so many times as far out as nine reports in ten, so often, within so many
 # of its reports.
@@ -39,7 +39,7 @@ def too_few(share: float, count: int, role: str) -> MotewatchError:
 
 @dataclass(frozen=True)
 class GuardTraining:
-    """Each threshold comes from cross-validation over runs, or else over stretches of time."""
+    """Each threshold comes from cross-validation, so from reports that the guard had not learned from."""
 
     data: LabelledReports
     random: Random
@@ -57,7 +57,7 @@ class GuardTraining:
                 novelty, scores = self._cross_validated(judge, members, folds[members])
                 threshold = least_threshold(scores, share * (role == SUSPECTS))
                 threshold = _MARGIN * scores.max() if threshold is None else threshold
-                least = _FAR if far or role == OTHERS else 1.0
+                least = max(_FAR, _TIMES_USUAL * float(np.median(scores))) if far or role == OTHERS else 1.0
                 guards.setdefault(judge, {})[role] = Guard(novelty, max(float(threshold), least))
         return guards
 

@@ -38,7 +38,7 @@ from motewatch.tuning.space import Choice, Dimension, Integer, Parameters, Real
 _PORTABLE = "portable"
 
 _BUDGET = 24  # four lyrebirds, and five generations after the first
-_TUNING_ROWS = 12_000
+_TUNING_ROWS, _MANY_ROWS = 6_000, 24_000
 _VALIDATION_SHARE = 0.3
 _NOVEL_SHARE = 0.002  # of honest suspects: those that may be called anomalies
 
@@ -156,7 +156,7 @@ class DetectorTraining:
         is_default, jobs = self.settings.model == "catboost" and self.settings.space is None, {}
         if self.data.has_order:
             samples = self.data.context_samples(rows, random)
-            is_large = is_default and len(samples) > 2 * _TUNING_ROWS
+            is_large = is_default and len(samples) > _MANY_ROWS
             more = {"iterations": round(_MORE_TREES * parameters["iterations"])} if is_large else {}
             jobs[CONTEXT] = samples, parameters | more
         alone, measured = self.data.row_samples(rows, random)

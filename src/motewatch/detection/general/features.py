@@ -84,10 +84,15 @@ def _of_rounds(
             compared[0, row], compared[1, row], compared[2, row] = value, value - memory[_BASE], found[SHIFT]
         for kind in range(kinds - PEERS):
             for number in range(len(starts) - 1):
-                if starts[number + 1] - starts[number] >= _LEAST_PEERS:
-                    usual = np.nanmedian(compared[kind, starts[number] : starts[number + 1]])
-                    for row in range(starts[number], starts[number + 1]):
-                        features[row, PEERS + kind, column] = _difference(compared[kind, row], usual)
+                values = compared[kind, starts[number] : starts[number + 1]]
+                values = np.sort(values[~np.isnan(values)]) if len(values) >= _LEAST_PEERS else values[:0]
+                if len(values) < _LEAST_PEERS:
+                    continue
+                # Both middle values are usual, so that where half of the nodes stray, the others are not blamed.
+                low, high = values[(len(values) - 1) // 2], values[len(values) // 2]
+                for row in range(starts[number], starts[number + 1]):
+                    value = compared[kind, row]
+                    features[row, PEERS + kind, column] = _difference(value, min(max(low, value), high))
     return features
 
 

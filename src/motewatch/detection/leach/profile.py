@@ -69,7 +69,7 @@ class Leach(Profile):
     def watched(self) -> Watched:
         """Only what the protocol fixes is graded. The rest follows the size of a cluster, or its distance."""
         fixed = ("ADV_S", "SCH_S", "forwarded per frame", "packets sent when alone", "forwarded nothing")
-        graded = (*fixed, "Data_Sent_To_BS", "own past: share of rounds as head", "own past: packets sent when alone")
+        graded = (*fixed, "Data_Sent_To_BS", "own past: packets sent when alone")
         return Watched(
             graded, (*self.measurements, "cluster: others at the same distance"), lasting={name: name for name in fixed}
         )
