@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from motewatch.core.errors import MotewatchError as MotewatchError
 
 if TYPE_CHECKING:
+    from motewatch.api.captures import counters as counters
     from motewatch.api.demo import demo as demo
     from motewatch.api.exporting import export as export
     from motewatch.api.layouts import audit as audit, repair as repair, schedule as schedule
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 
 # Each is imported on first use, so that no command waits for another's libraries.
 _HOMES = {
+    "api.captures": ("counters",),
     "api.demo": ("demo",),
     "api.planner": ("scatter",),
     "api.exporting": ("export",),

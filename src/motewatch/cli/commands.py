@@ -104,6 +104,7 @@ COMMANDS = {
         _SEVERAL | {"output": {"flags": ["--output", "--report"]}},
     ),
     "reproduce": Command("Run one of the four papers' protocols.", research_text.reproduction),
+    "counters": Command("Turn an 802.15.4 capture into a table of counters.", model_text.counters, _MUST_WRITE),
     "traffic": Command(
         "Simulate a LEACH network under attack, with labels.",
         model_text.traffic,

@@ -9,6 +9,7 @@ from motewatch.cli import barrier_text
 from motewatch.cli.display import columns, counted, listed
 
 if TYPE_CHECKING:
+    from motewatch.api.captures import Counters
     from motewatch.api.demo import Demo
     from motewatch.api.exporting import Export
     from motewatch.api.networks import Traffic
@@ -143,6 +144,18 @@ def export(result: Export) -> Iterator[str]:
     )
     if result.notice:
         yield result.notice
+
+
+def counters(result: Counters) -> Iterator[str]:
+    yield (
+        f"Counted {counted(result.frames, 'frame')} of {counted(result.nodes, 'node')} in "
+        f"{counted(result.windows, 'window')} of {result.window:g} s"
+    )
+    yield f"Wrote {counted(result.rows, 'row')} to {result.output}"
+    if result.left_out:
+        yield f"Frames left out: {', '.join(f'{count:,} ({cause})' for cause, count in result.left_out.items())}"
+    if result.encrypted:
+        yield f"{counted(result.encrypted, 'frame')} could not be decrypted, so their RPL and data are not counted."
 
 
 def traffic(result: Traffic) -> Iterator[str]:
