@@ -190,8 +190,28 @@ def check_audit(site, sensors, audit):
     assert (audit.barriers, audit.upper_bound) == (len(audit.paths), len(audit.breach.sensors))
     assert audit.barriers <= audit.upper_bound
     check_chains(site, sensors, [list(map(int, chain)) for chain in audit.paths])
-    check_crossing(site, sensors, audit.breach.path, map(int, audit.breach.sensors))
+    check_crossing(site, sensors, audit.breach.path, list(map(int, audit.breach.sensors)))
 
 
 def sensor(x, y, range, **more):
     return {"x": x, "y": y, "range": range, "heading": 0, "fov": 360, "min_range": 0} | more
+
+
+def lattice_site(seed):
+    """All on whole numbers and at right angles, so that edges, arcs and corners meet exactly."""
+    random = np.random.default_rng(seed)
+    site = (
+        closed_site(shapely.box(-40, -40, 40, 40), [shapely.box(-10, -10, 10, 10)]) if seed % 2 else rectangle(80, 40)
+    )
+    ground = site["area"].difference(shapely.union_all(site.get("assets", [])))
+    grid = [np.array(point) for point in itertools.product(range(-40, 81, 10), range(-40, 41, 10))]
+    grid = random.permutation([point for point in grid if ground.intersects(shapely.Point(point))])
+    site["buildings"] = [shapely.box(*corner + 2, *corner + 8) for corner in grid[:3]]
+    sensors = []
+    for x, y in grid[: random.integers(10, 32)].tolist():
+        shape = {"heading": 45 * int(random.integers(8)), "fov": int(random.choice([90, 180, 360]))}
+        sensors.append(sensor(x, y, int(random.choice([10, 15, 20])), min_range=int(random.choice([0, 0, 3])), **shape))
+        if random.random() < 0.3:
+            step = random.permutation([0, random.choice([-25, 20, 30])])
+            sensors[-1] |= {"beam": shapely.LineString([(x, y), np.add(step, (x, y))]), "min_range": 0}
+    return site, sensors

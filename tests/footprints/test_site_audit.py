@@ -104,7 +104,7 @@ def test_a_chance_that_falls_with_distance_agrees_with_brute_force(sensing):
     row = [5, 40, 92, 130, 150, 195]
     missed = (math.prod(1 - CHANCES[sensing](abs(x - s)) for s in row) for x in np.arange(0.01, 200, 0.05))
     result = motewatch.audit({"x": row, "y": [20] * 6}, "200x40", range=30, sensing=sensing)
-    assert result.detection_probability == pytest.approx(1 - max(missed), abs=0.015)
+    assert result.detection_probability == pytest.approx(1 - max(missed), abs=0.002)
     assert result.barriers == 0
     assert "unseen" not in "\n".join(barrier_text.audit(result))
 
@@ -155,3 +155,27 @@ def test_too_many_overlaps_are_refused():
     x, y = np.random.default_rng(0).uniform(0, 100, (2, 40_000))
     with pytest.raises(MotewatchError, match="more than 30,000,000 pairs"):
         motewatch.audit({"x": x, "y": y, "fov": x * 0 + 90, "heading": x * 3}, "100x100", range=5000)
+
+
+def test_proofs_hold_where_edges_arcs_and_corners_meet_exactly():
+    for seed in range(120, 165):
+        site, sensors = checker.lattice_site(seed)
+        checker.check_audit(site, sensors, result := audit(site, sensors))
+        assert result.exact
+
+
+def test_a_beam_that_leaves_a_sector_along_its_heading_links_to_it():
+    beam = sensor(55, 20, 0, beam=shapely.LineString([(55, 20), (100, 20)]))
+    assert audit(checker.rectangle(100, 40), [sensor(0, 20, 62, heading=90, fov=50), beam]).barriers == 1
+
+
+def test_closing_the_gaps_closes_the_site_and_each_is_needed():
+    found = 0
+    for seed in range(15):
+        site, sensors = checker.seeded_site(seed, density=0.45)
+        lines = [shapely.LineString(gap.line).buffer(0.02) for gap in audit(site, sensors).gaps]
+        seen = [checker.footprint(site, each, 256) for each in sensors]
+        assert not checker.has_way(site, seen + lines)
+        assert all(checker.has_way(site, [*seen, *np.delete(lines, gap)]) for gap in range(len(lines)))
+        found += len(lines)
+    assert found > 20

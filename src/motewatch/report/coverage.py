@@ -97,7 +97,9 @@ def draw_audit(audit: "Audit", *, new_from: int | None = None) -> Figure:
     for place, (number, gap) in enumerate(zooms):
         axes = figure.add_subplot(grid[1 + place // _ZOOMS_A_ROW, place % _ZOOMS_A_ROW])
         _draw_gap(axes, drawing, gap, reach, new_from)
-        axes.set_title(f"Gap {number}: {gap.width:,.1f} m wide, {gap.barriers} of {audit.wanted} barriers", size=10)
+        beside = " and ".join(label(name, 18).replace("\n", " ") for name in drawing.layout.names(gap.between))
+        title_lines = f"Gap {number}: {gap.width:,.1f} m wide, {gap.barriers} of {audit.wanted} barriers", beside
+        axes.set_title("\nbeside ".join(filter(None, title_lines)), size=9)
     labelled = {
         name: mark for axes in figure.axes for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
@@ -108,12 +110,10 @@ def draw_audit(audit: "Audit", *, new_from: int | None = None) -> Figure:
 
 def _draw_gap(axes: Axes, drawing: "Drawing", gap: "Opening", reach: float, new_from: int | None) -> None:
     low, high = gap.line.min(axis=0), gap.line.max(axis=0)
-    (x, y), half = (low + high) / 2, 0.6 * (high - low).max() + max(2.2 * reach, 10)
+    (x, y), half = (low + high) / 2, 0.6 * gap.width + np.clip(1.5 * reach, 10, 3 * gap.width + 15)
     axes.set(xlim=(x - half, x + half), ylim=(y - half, y + half))
     axes.tick_params(labelsize=8)
     _draw_site(axes, drawing, new_from)
-    for name, point in zip(drawing.layout.names(gap.between), drawing.layout.discs[gap.between, :2], strict=True):
-        axes.annotate(label(name, 16), tuple(point), (4, -11), textcoords="offset points", size=8, zorder=6)
 
 
 def _draw_site(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:

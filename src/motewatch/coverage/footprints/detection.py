@@ -23,7 +23,7 @@ Chance = Callable[[Ints, Floats], Floats]  # that each of some sensors detects a
 
 _CERTAIN = 30.0  # the weight of a sensor that never misses
 _UNITS = 1e6  # of a flow, to a weight of 1
-_MOST_RINGS = 40
+_MOST_RINGS, _FINE_RINGS, _REFINEMENTS = 24, 12, 2
 _MOST_ARCS = 500_000
 _MOST_PIECES = 50_000
 
@@ -36,20 +36,24 @@ def least_seen_path(graph: Graph, chance: Floats) -> tuple[Floats, Ints]:
 def least_seen_path_by_distance(graph: Graph, chance: Chance) -> Floats:
     """The graph's footprints must reach as far as detection is possible.
 
-    Where the site is too large for fine nests, coarse ones find the place, and fine ones the path there.
+    Nests over the whole range of each sensor find the way. Finer ones, about the distance at which that way passes each
+    sensor, then improve it.
     """
-    everyone = graph.sensors_of(graph.alive)
+    ground, devices, everyone = graph.ground, graph.devices, graph.sensors_of(graph.alive)
     if 2 * len(everyone) > _MOST_PIECES or len(graph.head) > 4 * _MOST_ARCS:
         raise TooLargeError("The site has too many footprints to nest.")
+    near, far = devices.min_range, devices.range
     rings = _rings(len(everyone), len(graph.head))
-    path = _nested_path(graph, chance, everyone, np.full(len(everyone), rings))
-    if rings == _MOST_RINGS:
-        return path
-    near = np.isin(everyone, _distances(graph.ground, graph.devices, path)[0])
-    inside = graph.nodes_of(everyone[near])
-    rings = _rings(int(near.sum()), int((inside[graph.tail] & inside[graph.head]).sum()) + len(graph.head) // 1000)
-    finer = _nested_path(graph, chance, everyone, np.where(near, rings, 0))
-    return min(path, finer, key=lambda line: path_probability(graph.ground, graph.devices, line, chance))
+    paths = [_nested_path(graph, chance, near, far, np.isin(np.arange(len(devices)), everyone) * rings)]
+    step = (far - near) / rings
+    for _ in range(_REFINEMENTS):
+        seen, distance = _distances(ground, devices, paths[-1])
+        passed, rings = far.copy(), min(_FINE_RINGS, _rings(len(seen), len(seen) ** 2))
+        passed[seen] = distance
+        low, high = np.maximum(near, passed - step), np.minimum(far, passed + step)
+        paths.append(_nested_path(graph, chance, low, high, np.where(np.isin(np.arange(len(far)), seen), rings, 1)))
+        step = 3 * step / max(3, rings)
+    return min(paths, key=lambda path: path_probability(ground, devices, path, chance))
 
 
 def path_probability(ground: Ground, devices: Devices, path: Floats, chance: Chance) -> float:
@@ -82,18 +86,21 @@ def _rings(sensors: int, arcs: int) -> int:
     return int(np.clip(min(np.sqrt(3 * _MOST_ARCS / (arcs + 1)), _MOST_PIECES / (sensors + 1)), 2, _MOST_RINGS))
 
 
-def _nested_path(graph: Graph, chance: Chance, sensors: Ints, rings: Ints) -> Floats:
-    """A sensor with no rings is taken never to miss, which keeps the path away from it."""
-    sure, rings = rings == 0, np.where(graph.devices.is_beam[sensors], 1, np.maximum(rings, 1))
-    member = np.repeat(np.arange(len(sensors)), rings)
-    ring = np.arange(len(member)) - (np.cumsum(rings) - rings)[member]  # 0 is the outermost
-    nest = graph.devices[sensors[member]]
-    step = (nest.range - nest.min_range) / rings[member]
-    nest = replace(nest, range=nest.range - ring * step)
-    total = _weight(chance(sensors[member], np.where(nest.is_beam, 0, nest.range - step / 2)))
-    weight = np.where(sure[member], 1000 * _CERTAIN, total - np.where(ring > 0, np.roll(total, 1), 0))
-    counts = weight > 0
-    return _cheapest_path(build_graph(graph.ground, nest[counts]), weight[counts], improve=False)[0]
+def _nested_path(graph: Graph, chance: Chance, low: Floats, high: Floats, rings: Ints) -> Floats:
+    """Each sensor has `rings` rings from `high` in to `low`. The first reaches out to its range, and within the last
+    it is taken never to miss, which keeps the path out.
+    """
+    devices = graph.devices
+    rings = np.where(devices.is_beam, np.minimum(rings, 1), rings)
+    layers = rings + ((low > devices.min_range) & ~devices.is_beam)
+    sensor = np.repeat(np.arange(len(devices)), layers)
+    ring = np.arange(len(sensor)) - (np.cumsum(layers) - layers)[sensor]
+    step = (high - low)[sensor] / np.maximum(rings[sensor], 1)
+    edge = high[sensor] - ring * step
+    total = np.where(ring < rings[sensor], _weight(chance(sensor, np.maximum(edge - step / 2, 0))), 100 * _CERTAIN)
+    weight = total - np.where(ring > 0, np.roll(total, 1), 0)
+    nest = replace(devices[sensor], range=np.where(ring > 0, edge, devices.range[sensor]))
+    return _cheapest_path(build_graph(graph.ground, nest[weight > 0]), weight[weight > 0], improve=False)[0]
 
 
 def _cheapest_path(graph: Graph, weight: Floats, *, improve: bool = True) -> tuple[Floats, Ints]:

@@ -26,7 +26,7 @@ from motewatch.coverage.footprints.shapes import TOUCH
 MAX_SHORTFALL = 50  # barriers above the count up to which gaps are sought
 
 _MOST_MESH_POINTS = 30_000
-_MOST_NEIGHBOURS = 40
+_MOST_NEIGHBOURS, _MOST_LINES = 40, 8
 _TOWARDS_SENSOR = 0.95  # of the cost of a step that ends at one, so that a lone sensor parts two gaps
 _ALONG_ASSET = 1000  # so that a fence's holes are reported, and not a new ring round a small asset
 
@@ -57,15 +57,16 @@ def find_gaps(flows: list[Flow], wanted: int) -> list[Opening]:
     short = [flow for flow in flows if flow.value < wanted]
     mesh = _Mesh(flows[0].graph)
     bridges = []
-    for flow in short:
-        for _ in range(MAX_SHORTFALL):
-            found, graph = _bridges(flow, mesh)
-            bridges += found
-            if graph is None or flow.value + 1 >= wanted:
-                break
-            flow = max_flow(graph, flow.asset, flow.capacity > 0)
-            if flow.value >= wanted:
-                break
+    for _ in range(MAX_SHORTFALL * len(short)):
+        if not short:
+            break
+        flow = min(short, key=lambda each: each.value)
+        found, graph = _bridges(flow, mesh)
+        bridges += found
+        short = [each for each in short if each is not flow or (graph is not None and flow.value + 1 < wanted)]
+        if graph is not None:
+            short = [max_flow(graph, each.asset, each.capacity > 0) for each in short]
+            short = [each for each in short if each.value < wanted]
     return sorted(_merged(bridges, mesh), key=lambda gap: (gap.barriers, -gap.width)) if bridges else []
 
 
@@ -106,6 +107,9 @@ class _Mesh:
         corners, of = shapely.get_coordinates(graph.shapes.geometry[shaped], return_index=True)
         first = np.searchsorted(of, np.arange(len(shaped)))
         tips = np.unique([np.lexsort((key, of))[first] for key in (*corners.T, *-corners.T)])
+        circles = graph.parts.circle[shaped[of[tips]]]
+        outwards = corners[tips] - circles[:, :2]  # a polygon's corners stand out from its arc
+        corners[tips] -= outwards * np.maximum(0, 1 - circles[:, 2:] / (np.hypot(*outwards.T)[:, None] + TOUCH))
         fixed = np.flatnonzero(living & (owner < 0))
         rims = shapely.segmentize(shapely.simplify(graph.shapes.geometry[fixed], self.slack / 2), spacing)
         on_rims, rim = shapely.get_coordinates(rims, return_index=True)
@@ -128,6 +132,12 @@ class _Mesh:
             shapely.prepare(walls := self.graph.ground.exit)
             cost[shapely.dwithin(walls, shapely.points(points), self.slack)[pairs].all(axis=1)] *= _ALONG_ASSET
         return pairs.T.ravel(), pairs.T[::-1].ravel(), np.tile(cost, 2)
+
+    def winding(self, ends: Ints, line: Floats, asset: int) -> int:
+        """The turns of a link between the nodes of two parts that runs along a line."""
+        anchors, offsets = self.graph.parts.anchor[ends], self.graph.offset[ends, asset]
+        line = np.vstack([anchors[0], line, anchors[1]])
+        return int(offsets[0] + self.turns(line[:-1], line[1:], asset).sum() - offsets[1])
 
     def turns(self, starts: Floats, ends: Floats, asset: int) -> Ints:
         centres = self.graph.centres
@@ -159,11 +169,8 @@ def _bridges(flow: Flow, mesh: _Mesh) -> tuple[list[Opening], Graph | None]:
     cycle = np.roll(cycle, -1 - walking[head[cycle]].argmin())
     walks = [point[arcs] for arcs in np.split(cycle, 1 + np.flatnonzero(~walking[head[cycle]])) if len(arcs) > 1]
     ends = np.array([parts[walk[[0, -1]]] for walk in walks])
-    wound = np.zeros((len(walks), len(graph.turns)), np.int8)
-    for number, (walk, (one, other)) in enumerate(zip(walks, ends, strict=True)):
-        line = np.vstack([graph.parts.anchor[one], points[walk], graph.parts.anchor[other]])
-        shift = graph.offset[one, flow.asset] - graph.offset[other, flow.asset]
-        wound[number, flow.asset] = shift + mesh.turns(line[:-1], line[1:], flow.asset).sum()
+    assets = range(len(graph.turns))
+    wound = np.array([[mesh.winding(parts[walk[[0, -1]]], points[walk], asset) for asset in assets] for walk in walks])
     return [_opening(flow, mesh, label, walk) for walk in walks], graph.linked(graph.node_of[ends], wound)
 
 
@@ -212,24 +219,32 @@ def _opening(flow: Flow, mesh: _Mesh, label: Ints, walk: Ints) -> Opening:
     graph, (points, parts) = flow.graph, mesh.points
     ends = parts[walk[[0, -1]]]
     sides = [_beside(flow, label[port::2], part) for port, part in zip((1, 0), ends, strict=True)]
-    if len(np.intersect1d(sides[0], sides[1])):
-        sides = [ends[:1], ends[1:]]
     shapes = [_true_shapes(graph, side) for side in sides]
     apart = shapely.distance(shapes[0][:, None], shapes[1])
-    one, other = np.unravel_index(np.where(apart > 0, apart, np.inf).argmin(), apart.shape)
-    line = shapely.get_coordinates(shapely.shortest_line(shapes[0][one], shapes[1][other]))
-    circuit = np.vstack([points[walk], line[::-1], points[walk[0]]])
+
+    def gain(pair: Ints, line: Floats) -> int:
+        outlet, inlet = flow.potential[2 * graph.node_of[pair] + (1, 0)]
+        return int(mesh.winding(pair, line, flow.asset) + inlet - outlet)
+
+    needed = gain(ends, points[walk])
+    for nearest in np.argsort(np.where(apart > TOUCH, apart, np.inf), axis=None)[
+        : min(_MOST_LINES, (apart > TOUCH).sum())
+    ]:
+        one, other = np.unravel_index(nearest, apart.shape)
+        pair, straight = (
+            np.array([sides[0][one], sides[1][other]]),
+            shapely.shortest_line(shapes[0][one], shapes[1][other]),
+        )
+        line = shapely.get_coordinates(straight)
+        if gain(pair, line) == needed and mesh.room.covers(straight):
+            return Opening(flow.value, line, _middle(line), graph.sensors_of(graph.node_of[pair]))
     along = shapely.LineString(points[walk])
-    if (
-        not mesh.turns(circuit[:-1], circuit[1:], flow.asset).sum()
-        and mesh.room.covers(shapely.LineString(line))
-        and (apart[one, other] > 0 or len(walk) < 3)
-    ):
-        ends = np.array([sides[0][one], sides[1][other]])
-    else:
-        outside = shapely.get_parts(along.difference(shapely.union_all(_true_shapes(graph, ends))))
-        outside = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(outside), directed=True))
-        line = shapely.get_coordinates(outside[shapely.length(outside).argmax()] if len(outside) else along)
+    own = [
+        shape[graph.node_of[side] == graph.node_of[end]] for shape, side, end in zip(shapes, sides, ends, strict=True)
+    ]
+    outside = shapely.get_parts(along.difference(shapely.union_all(np.concatenate(own))))
+    outside = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(outside), directed=True))
+    line = shapely.get_coordinates(outside[shapely.length(outside).argmax()] if len(outside) else along)
     return Opening(flow.value, line, _middle(line), graph.sensors_of(graph.node_of[ends]))
 
 
@@ -255,13 +270,13 @@ def _merged(bridges: list[Opening], mesh: _Mesh) -> list[Opening]:
     """One gap for each set of bridges that lie side by side: as weak as the weakest, and as long as the longest."""
     bridges = sorted(bridges, key=lambda bridge: -bridge.width)
     lines = np.array([shapely.LineString(bridge.line) for bridge in bridges])
+    closed = shapely.is_closed(lines)  # two assets may each need the same whole loop
     levels = np.array([bridge.barriers for bridge in bridges])
-    several_assets = len(mesh.graph.turns) > 1
     gaps: dict[int, Opening] = {}
     home = np.arange(len(bridges))
     for number, bridge in enumerate(bridges):
         middle = shapely.Point(bridge.place)
-        longer = np.flatnonzero((levels[:number] != bridge.barriers) | several_assets)
+        longer = np.flatnonzero((levels[:number] != bridge.barriers) | closed[:number])
         for other in longer[np.argsort(shapely.distance(middle, lines[longer]))[:8]]:
             if _alongside(bridge, lines[other], mesh):
                 home[number] = home[other]

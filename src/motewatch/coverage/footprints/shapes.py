@@ -97,7 +97,9 @@ def outlines(ground: Ground, devices: Devices, sides: int, fit: Fit) -> Shapes:
 
 
 def within(outline: Geometry, shapes: Shapes) -> Shapes:
-    """The parts that lie in a prepared outline."""
+    """The parts that lie in an outline. What only runs along its edge is kept, as a sliver, whatever the rounding."""
+    outline = outline.buffer(TOUCH / 10, join_style="bevel")
+    shapely.prepare(outline)
     astride = ~shapely.contains_properly(outline, shapes.geometry)
     return shapes.changed(astride, _clipped(outline, shapes.geometry[astride]))
 

@@ -14,6 +14,7 @@ from motewatch.core.arrays import Flags, Floats, Ints
 from motewatch.core.compiled import compiled, inlined
 
 NEAR = 1.05  # the tangents of an arc stay within this many radii, at 12 sides or more
+_CLEAR = 1 + 1e-8  # tangents stand off a little, so that no point of the arc lies on the polygon's edge
 _SAME = 1e-9  # metres between points that count as one
 _DEAD_ZONE_SIDES = 48
 _ARC, _BLIND = -1, -2  # where a view ends, if not on an edge
@@ -139,7 +140,7 @@ def _far_side(ring: Floats, stops: Floats, ends: Ints, walls: Floats, reach: flo
         if part == 0 or ends[part - 1] != end:
             size = _add(ring, size, low, _distance(walls, end, low, reach, dead))
         if end == _ARC and outside:
-            size = _add(ring, size, (low + high) / 2, reach / math.cos((high - low) / 2))
+            size = _add(ring, size, (low + high) / 2, _CLEAR * reach / math.cos((high - low) / 2))
         if part == len(ends) - 1 or ends[part + 1] != end or (end == _ARC and not outside):
             size = _add(ring, size, high, _distance(walls, end, high, reach, dead))
     return size

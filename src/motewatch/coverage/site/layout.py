@@ -91,7 +91,7 @@ class Layout:
         return bool(self.plain_discs.all())
 
     def names(self, sensors: Ints) -> tuple[str, ...]:
-        return tuple(self.row_ids.gather(self.rows[sensors]))
+        return tuple(self.row_ids.gather(self.rows[sensors]).to_list())
 
     def extended(self, points: Floats, nominal: float) -> tuple[Survey, list[str]]:
         """The survey with a new disc at each point, which is in the user's coordinates; and their ids."""
