@@ -218,7 +218,7 @@ def _opening(flow: Flow, mesh: _Mesh, label: Ints, walk: Ints) -> Opening:
     """A walk from one footprint to another, as the narrowest straight line there if that keeps to the ground."""
     graph, (points, parts) = flow.graph, mesh.points
     ends = parts[walk[[0, -1]]]
-    sides = [_beside(flow, label[port::2], part) for port, part in zip((1, 0), ends, strict=True)]
+    sides = [_beside(flow, label[1::2], ends[0], points[walk[1]]), _beside(flow, label[::2], ends[1], points[walk[-2]])]
     shapes = [_true_shapes(graph, side) for side in sides]
     apart = shapely.distance(shapes[0][:, None], shapes[1])
 
@@ -248,13 +248,14 @@ def _opening(flow: Flow, mesh: _Mesh, label: Ints, walk: Ints) -> Opening:
     return Opening(flow.value, line, _middle(line), graph.sensors_of(graph.node_of[ends]))
 
 
-def _beside(flow: Flow, label: Ints, part: int) -> Ints:
-    """A part, and those of the sensors that it links to which could end the chain in its place."""
+def _beside(flow: Flow, label: Ints, part: int, towards: Floats) -> Ints:
+    """A part, and those of the sensors that it links to which could end the chain in its place; the nearest ones."""
     graph, node = flow.graph, flow.graph.node_of[part]
     nodes = np.append(graph.head[graph.first[node] : graph.first[node + 1]], node)
     nodes = nodes[(label[nodes] == label[node]) & ~graph.shared[nodes] & ~graph.shared[node]]
-    parts = np.concatenate([[part], *(graph.parts_of(other) for other in nodes[-_MOST_NEIGHBOURS:])])
-    return np.unique(parts[~np.isnan(graph.parts.anchor[parts, 0])])
+    parts = np.unique(np.concatenate([[part], *(graph.parts_of(other) for other in nodes)]))
+    parts = parts[~np.isnan(graph.parts.anchor[parts, 0])]
+    return np.union1d(parts[np.argsort(np.hypot(*(graph.parts.anchor[parts] - towards).T))[:_MOST_NEIGHBOURS]], part)
 
 
 def _true_shapes(graph: Graph, parts: Ints) -> Array:
