@@ -19,6 +19,12 @@ def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MOTEWATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(autouse=True)
+def _own_state(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("MOTEWATCH_STATE", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.delenv("MOTEWATCH_WEBHOOK", raising=False)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("MOTEWATCH_DATA", "../shared/data")).resolve()

@@ -53,9 +53,9 @@ class Mosquitto:
         client.loop_start()
         return client
 
-    def send(self, messages, prepare=lambda client: None):
+    def send(self, messages, prepare=lambda client: None, topic="site/reports"):
         client = self.client(prepare=prepare)
-        for sent in [client.publish("site/reports", message, 1) for message in messages]:
+        for sent in [client.publish(topic, message, 1) for message in messages]:
             sent.wait_for_publish(30)
         client.disconnect()
         client.loop_stop()

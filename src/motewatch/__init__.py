@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from motewatch.api.exporting import export as export
     from motewatch.api.layouts import audit as audit, repair as repair, schedule as schedule
     from motewatch.api.model_files import load_model as load_model
-    from motewatch.api.networks import traffic as traffic, watch as watch
+    from motewatch.api.monitoring import incidents as incidents, watch as watch
+    from motewatch.api.networks import traffic as traffic
     from motewatch.api.planner import scatter as scatter
     from motewatch.api.prediction import evaluate as evaluate, predict as predict
     from motewatch.api.random_fields import plan as plan, simulate as simulate, sweep as sweep
@@ -32,7 +33,8 @@ _HOMES = {
     "api.exporting": ("export",),
     "api.layouts": ("audit", "repair", "schedule"),
     "api.model_files": ("load_model",),
-    "api.networks": ("traffic", "watch"),
+    "api.monitoring": ("incidents", "watch"),
+    "api.networks": ("traffic",),
     "api.prediction": ("evaluate", "predict"),
     "api.random_fields": ("plan", "simulate", "sweep"),
     "api.research": ("explain", "reproduce"),

@@ -79,12 +79,11 @@ def test_another_profile_serves_every_command(tmp_path):
         assert all("warmer than its peers" in each.evidence for each in alerts)
 
     monitor, deadline = open_monitor(motewatch.load_model(path)), time.monotonic() + 60
-    assert monitor.snapshot().state == "idle"
-    monitor.replay("today", read_table(today[:200]))
-    while (snapshot := monitor.snapshot()).state in ("starting", "running") and time.monotonic() < deadline:
+    feed = monitor.replay("today", read_table(today[:200]))
+    while feed.health().state in ("starting", "listening") and time.monotonic() < deadline:
         time.sleep(0.02)
-    assert (snapshot.state, snapshot.reports, snapshot.headings) == ("finished", 200, {"temperature": "Degrees"})
-    assert [each["temperature"] for each in monitor.history("0", "mote 3")] == today["Temp"][3:200:20].to_list()
+    assert (feed.health().state, feed.tally.reports, feed.headings) == ("finished", 200, {"temperature": "Degrees"})
+    assert [each["temperature"] for each in feed.history("0", "mote 3")] == today["Temp"][3:200:20].to_list()
 
 
 def test_a_stored_detector_finds_its_features_by_name(tmp_path, monkeypatch):

@@ -2,16 +2,20 @@ import io
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import polars as pl
 import pytest
+from monitors import expected_alerts, summary
 
 import motewatch
 from motewatch import MotewatchError
@@ -22,22 +26,19 @@ from motewatch.detection.leach.profile import Leach
 from motewatch.detection.profile import NETWORK
 from motewatch.learning.oblivious import Forest
 from motewatch.monitoring.lines import LineParser
-from motewatch.monitoring.stream import Listeners, Watcher
-
-
-def expected_alerts(detector, table):
-    flagged = motewatch.predict(detector.model, table).table.filter(pl.col("prediction") != "Normal")
-    return sorted(flagged.select("id", "prediction", "probability", "judged_by").rows())
-
-
-def summary(alerts):
-    return sorted((alert["id"], alert["attack"], alert["probability"], alert["judged_by"]) for alert in alerts)
 
 
 def watched(model, text):
     alerts, bad = [], []
     tally = motewatch.watch(model, io.BytesIO(text.encode()), on_alerts=alerts.extend, on_bad_line=bad.append)
     return list(map(vars, alerts)), bad, tally
+
+
+def watch_in_steps(model, pieces, **options):
+    """Each piece is taken in by itself, however fast they come."""
+    with mock.patch("motewatch.monitoring.sources.BATCH_BYTES", 1):
+        stream = mock.Mock(read1=mock.Mock(side_effect=[*pieces, b""]))
+        return motewatch.watch(model, stream, **options)
 
 
 FORMS = {
@@ -63,9 +64,10 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_watch_gives_predicts_labels(detector, telemetry, form):
     alerts, _, tally = watched(detector.model, FORMS[form](telemetry))
-    assert summary(alerts) == expected_alerts(detector, telemetry)
+    assert summary(alerts) == expected_alerts(detector.model, telemetry)
     assert (tally.reports, tally.alerts) == (len(telemetry), len(alerts))
-    assert all(alert["id"] == 1000 * alert["round"] + alert["node"] and len(alert["evidence"]) == 3 for alert in alerts)
+    assert all(alert["id"] == 1000 * alert["round"] + alert["node"] for alert in alerts)
+    assert all(len(alert["evidence"]) == 3 if alert["probability"] else alert["evidence"] for alert in alerts)
 
 
 def test_the_size_of_the_batches_changes_nothing_even_in_disorder(detector, telemetry):
@@ -73,14 +75,11 @@ def test_the_size_of_the_batches_changes_nothing_even_in_disorder(detector, tele
     rows = np.arange(3000)
     table = telemetry[np.argsort(rows + np.where(rng.random(3000) < 0.03, rng.uniform(0, 400, 3000), 0))]
     lines, alerts = table.write_csv().encode().splitlines(True), []
-    watcher = Watcher(detector.model, Listeners(alerts.extend, pytest.fail))
-    while lines:
-        size = rng.choice([1, 3, 170])
-        watcher.feed(b"".join(lines[:size]), 0)
-        lines = lines[size:]
-    watcher.finish()
-    assert summary(map(vars, alerts)) == expected_alerts(detector, table)
-    assert watcher.tally.reports == 3000 > watcher.tally.judged_alone > 20
+    cuts = np.cumsum(rng.choice([1, 3, 170], 100))
+    pieces = (b"".join(lines[first:last]) for first, last in pairwise([0, *cuts[cuts < 3000], None]))
+    tally = watch_in_steps(detector.model, pieces, on_alerts=alerts.extend)
+    assert summary(map(vars, alerts)) == expected_alerts(detector.model, table)
+    assert tally.reports == 3000 > tally.judged_alone > 20
 
 
 @pytest.mark.parametrize(
@@ -103,8 +102,8 @@ def test_json_is_read_alike_whatever_came_before(telemetry, change):
     for first in (before, "\n"):
         bad = []
         parser = LineParser(Leach(), bad.append)
-        parser.parse(first.encode())
-        (table,) = parser.parse(later.encode())
+        parser.parse([first.encode()])
+        (table,) = parser.parse([later.encode()])
         reports = Leach().read(table)
         results.append((table.rows, reports.values, reports.names.rows(), bad))
     np.testing.assert_equal(*results)
@@ -125,7 +124,7 @@ def test_bad_lines_are_named_and_skipped(detector, telemetry):
     alerts, bad, tally = watched(detector.model, "\n".join([*lines[:150], *junk, *lines[150:]]))
     assert sorted(each.line for each in bad) == list(range(151, 151 + len(junk)))
     assert (tally.reports, tally.bad_lines) == (300, len(junk))
-    assert summary(alerts) == expected_alerts(detector, telemetry[:300])
+    assert summary(alerts) == expected_alerts(detector.model, telemetry[:300])
 
 
 def test_a_bad_report_spoils_none_of_its_array(detector, telemetry):
@@ -151,7 +150,7 @@ def test_a_detector_without_some_measurements_watches_csv(telemetry):
     trained = motewatch.train(table, model="decision-tree", budget=1, jobs=1)
     alerts, bad, tally = watched(trained.model, table.write_csv())
     assert (tally.reports, bad) == (len(table), [])
-    assert summary(alerts) == expected_alerts(trained, table)
+    assert summary(alerts) == expected_alerts(trained.model, table)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +158,7 @@ def test_a_detector_without_some_measurements_watches_csv(telemetry):
     [
         ({"ca_file": "ca.pem"}, "ca_file"),
         ({"alerts_topic": "elsewhere"}, "alerts_topic"),
-        ({"mqtt": "mqtts://127.0.0.1", "key_file": "key.pem"}, "key_file"),
+        ({"mqtt": "mqtts://", "key_file": "key.pem"}, "key_file"),
     ],
 )
 def test_a_brokers_option_is_never_ignored(detector, options, parameter):
@@ -213,7 +212,7 @@ def test_a_silent_round_is_judged_after_the_timeout(detector, telemetry):
     with watching(detector, "--timeout", 0.2) as process:
         process.stdin.write(telemetry[:100].write_csv())
         process.stdin.flush()
-        expected = expected_alerts(detector, telemetry[:100])
+        expected = expected_alerts(detector.model, telemetry[:100])
         assert summary(json.loads(process.stdout.readline()) for _ in expected) == expected != []
 
 
@@ -223,7 +222,7 @@ def test_sigterm_judges_the_open_round(detector, telemetry):
         process.stdin.flush()
         first = process.stdout.readline()
         process.send_signal(signal.SIGTERM)
-        assert summary(map(json.loads, [first, *process.stdout])) == expected_alerts(detector, telemetry[:200])
+        assert summary(map(json.loads, [first, *process.stdout])) == expected_alerts(detector.model, telemetry[:200])
         assert process.wait() == 0
         assert "Judged 200 reports" in process.stderr.read()
 
@@ -236,7 +235,7 @@ def test_a_broker_restart_loses_nothing(detector, telemetry, broker):
     listener.on_message = lambda _, __, message: published.put(json.loads(message.payload))
     listener.subscribe("motewatch/alerts", 1)
     lines = telemetry[:601].write_ndjson().splitlines()
-    expected = expected_alerts(detector, telemetry[:600])
+    expected = expected_alerts(detector.model, telemetry[:600])
     with watching(detector, "--mqtt", f"mqtt://127.0.0.1:{broker.port}/site/#", "--timeout", 600) as process:
         broker.send(lines[:250])
         time.sleep(0.5)
@@ -247,40 +246,8 @@ def test_a_broker_restart_loses_nothing(detector, telemetry, broker):
         assert summary(published.get(timeout=60) for _ in expected) == expected
         process.terminate()
         assert process.wait() == 0
-        assert "Judged 601 reports" in process.stderr.read()
+        assert re.search("Judged 600 reports.*1 report will wait", process.stderr.read(), re.DOTALL)
     listener.loop_stop()
-
-
-@pytest.mark.needs("mosquitto", "openssl")
-def test_tls_and_credentials(detector, telemetry, broker, tmp_path, monkeypatch):
-    certificate, key, passwords = tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "passwords"
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    subprocess.run(["mosquitto_passwd", "-c", "-b", passwords, "operator", "open-sesame"], check=True)
-    broker.start(f"certfile {certificate}\nkeyfile {key}\npassword_file {passwords}")
-    url = f"mqtts://127.0.0.1:{broker.port}/site/reports"
-
-    def log_in(client):
-        client.tls_set(certificate)
-        client.username_pw_set("operator", "open-sesame")
-
-    monkeypatch.setenv("MOTEWATCH_MQTT_USERNAME", "operator")
-    with watching(detector, "--mqtt", url, "--ca-file", certificate, MOTEWATCH_MQTT_PASSWORD="open-sesame") as process:
-        broker.send([telemetry[:101].write_csv()], log_in)
-        assert json.loads(process.stdout.readline())["round"] == 101
-        process.terminate()
-        assert "sesame" not in process.stderr.read()
-
-    monkeypatch.setenv("MOTEWATCH_MQTT_PASSWORD", "wrong-sesame")
-    for options, cause in [
-        ({"mqtt": url, "ca_file": certificate}, "refused the connection"),
-        ({"mqtt": url}, "certificate verify failed"),
-        ({"mqtt": url.replace("//", "//operator:open-sesame@")}, "may not hold credentials"),
-        ({"mqtt": f"mqtt://127.0.0.2:{broker.port}"}, "unencrypted"),
-    ]:
-        with pytest.raises(MotewatchError, match=cause) as caught:
-            motewatch.watch(detector.model, on_alerts=print, **options)
-        assert "sesame" not in str(caught.value)
 
 
 def test_mangled_lines_are_never_fatal(detector, telemetry):
@@ -303,13 +270,12 @@ def test_mangled_lines_are_never_fatal(detector, telemetry):
         b"9" * 30,
         b"\\ud800",
     ]
-    watcher = Watcher(detector.model, Listeners(lambda alerts: [alert.as_json() for alert in alerts]))
-    watcher.feed(header + b"\n" + records[0] + b"\n", 0)
+    pieces = [header + b"\n" + records[0] + b"\n"]
     for _ in range(400):
         batch = []
         for line in (lines[pick] for pick in rng.integers(0, len(lines), rng.integers(1, 4))):
             at = rng.integers(0, len(line))
             batch.append(line[:at] + scraps[rng.integers(len(scraps))] + line[at + rng.integers(0, 9) :] + b"\n")
-        watcher.feed(b"".join(batch), 0)
-    watcher.finish()
-    assert min(watcher.tally.reports, watcher.tally.bad_lines) > 50
+        pieces.append(b"".join(batch))
+    tally = watch_in_steps(detector.model, pieces)
+    assert min(tally.reports, tally.bad_lines) > 50

@@ -1,30 +1,23 @@
-"""Generated reports, and watching real ones."""
+"""Generated reports."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
-from motewatch.api.model_files import load_model
-from motewatch.core.errors import MotewatchError, check_count, check_number, choose
+from motewatch.core.errors import check_count, check_number, choose
 from motewatch.core.files import PathLike
 from motewatch.core.options import ProgressListener, Seed, command
 from motewatch.core.progress import silent
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.core.tables import MAX_ROWS, check_table_output, write_table
 from motewatch.detection.labels import attack_key
-from motewatch.learning.model import Model
-from motewatch.monitoring.options import TIMEOUT, MqttOptions, uses_broker
 
 if TYPE_CHECKING:
     from motewatch.detection.detector import Detector
-    from motewatch.monitoring.alerts import Alert
-    from motewatch.monitoring.lines import BadLine
     from motewatch.monitoring.monitor import Monitor
-    from motewatch.monitoring.stream import Tally
 
 
 @dataclass(frozen=True)
@@ -113,65 +106,6 @@ def traffic(
         write_table(table, output)
     labels = dict(table[LABEL].value_counts(sort=True).iter_rows())
     return Traffic(table.height, runs, labels, None if output is None else Path(output), table)
-
-
-@command
-def watch(
-    model: Model | PathLike,
-    stream: IO[bytes] | None = None,
-    *,
-    on_alerts: "Callable[[Sequence[Alert]], None]",
-    on_bad_line: "Callable[[BadLine], None]" = lambda bad: None,
-    on_reports: Callable[[pl.DataFrame], None] | None = None,
-    on_event: Callable[[str], None] = lambda event: None,
-    timeout: float = TIMEOUT,
-    stop: threading.Event | None = None,
-    **broker: Unpack[MqttOptions],
-) -> "Tally":
-    """Judge reports as they arrive, on standard input or from an MQTT broker, and raise an alert for each attack.
-
-    Reports are lines of CSV under a header, or of JSON: an object, an array of them, or either in an envelope. A
-    round is judged when the next begins, so on ordered input the labels are those of `predict`. A bad line is
-    skipped and counted, but a stream of nothing else is an error. When the watch is stopped, every report that it
-    has taken in is judged.
-
-    Args:
-        model: A detector.
-        stream: A binary stream to read, in place of standard input.
-        on_alerts: Called with each batch of alerts.
-        on_bad_line: Called with the `line` and the `cause` of each line that is skipped.
-        on_reports: Called with a frame of each batch of judged reports: `id`, `node`, `network`, `round`, the
-            measurements, `suspect`, `label`, `probability` and `alert`.
-        on_event: Called with a line of status, such as that the broker was lost.
-        timeout: Judge a network's open round after this many seconds of silence from it.
-        stop: Set this to end the watch.
-
-    Returns:
-        Counts of the reports, alerts and bad lines.
-
-    Example:
-        >>> import io
-        >>> past, today = (motewatch.traffic(runs=6, rounds=3, nodes=40, seed=seed).table for seed in (0, 1))
-        >>> detector = motewatch.train(past, model="decision-tree", budget=1, jobs=1, cache=False).model
-        >>> alerts = []
-        >>> tally = motewatch.watch(detector, io.BytesIO(today.write_csv().encode()), on_alerts=alerts.extend)
-        >>> tally.reports, tally.alerts == len(alerts)
-        (720, True)
-    """
-    from motewatch.detection.detector import Detector
-    from motewatch.monitoring.stream import Listeners, watch_broker, watch_stream
-
-    is_live = uses_broker(broker)
-    if is_live and stream is not None:
-        raise MotewatchError("Give `stream` or `mqtt`, not both.", "stream")
-    check_number("timeout (seconds)", timeout, 0.01, 1e6)
-    detector, stop = load_model(model), stop or threading.Event()
-    if not isinstance(detector, Detector):
-        raise MotewatchError(f"Only a detector can watch reports; this model is a {detector.kind}.", "model")
-    listeners = Listeners(on_alerts, on_bad_line, on_reports, on_event)
-    if is_live:
-        return watch_broker(detector, broker, listeners, timeout, stop)
-    return watch_stream(detector, stream, listeners, timeout, stop)
 
 
 def open_monitor(detector: "Detector | None") -> "Monitor":

@@ -111,6 +111,11 @@ COMMANDS = {
         _MUST_WRITE | {"attacks": {"callback": split_names}},
     ),
     "watch": Command("Raise alerts, as JSON lines, from live reports.", call=live.watch),
+    "incidents": Command(
+        "List, export and acknowledge what a monitor has found.",
+        live.incidents,
+        {"store": {"positional": True}},
+    ),
     "export": Command("Write a CatBoost model as C for a mote, or ONNX for a gateway.", model_text.export),
     "serve": Command("Start the web page and the HTTP API.", None, {"models": {"flags": ["--model"]}}, live.serve),
 }

@@ -21,7 +21,11 @@ def show(result: Result, as_json: bool, describe: Callable[[Result], Iterable[st
         print(json.dumps(to_json(result)))
         return
     for line in describe(result):
-        print(line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line))
+        print(printable(line))
+
+
+def printable(line: str) -> str:
+    return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
 
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

@@ -16,7 +16,7 @@ _NAMED = ("region", "output")  # Python takes these by position, and the command
 
 
 def parameters_of(function: Callable[..., Any], settings: Mapping[str, Mapping[str, Any]]) -> Iterator[click.Parameter]:
-    """Those that text can express. `settings` holds, by parameter, other `flags` and further keywords for Click."""
+    """Those that text can express. `settings` holds, by parameter, `positional`, `flags` or keywords for Click."""
     explained = explanations(function)
     for name, parameter in inspect.signature(function).parameters.items():
         kinds, repeats = _kinds(parameter.annotation)
@@ -26,6 +26,9 @@ def parameters_of(function: Callable[..., Any], settings: Mapping[str, Mapping[s
         required, help = parameter.default is Parameter.empty, explained.get(name, "")
         if required and parameter.kind is not Parameter.KEYWORD_ONLY and name not in _NAMED:
             yield click.Argument([name], help=help, **settings.get(name, {}))
+            continue
+        if settings.get(name, {}).get("positional"):
+            yield click.Argument([name], required=False, help=help)
             continue
         flag = f"--{name.replace('_', '-')}"
         keywords: dict[str, Any] = {"type": kind, "multiple": repeats, "required": required}

@@ -209,10 +209,6 @@ def audit(layout: Layout, wanted: int = 1) -> Audit:
     def given(points: Floats) -> Path:
         return as_path(layout.coordinates.from_metres(points))
 
-    def as_gap(gap: Opening) -> Gap:
-        place, line = given(gap.place[None])[0], given(gap.line)
-        return Gap(gap.barriers, round(gap.width, 3), place, layout.names(gap.between), line)
-
     breach = Breach(layout.names(cut), given(crossing))
     return Audit(
         barriers=len(chains),
@@ -224,7 +220,7 @@ def audit(layout: Layout, wanted: int = 1) -> Audit:
         weak_barriers=weak_barriers,
         weak_path=given(transect),
         wanted=wanted,
-        gaps=None if gaps is None else tuple(map(as_gap, gaps)),
+        gaps=None if gaps is None else tuple(gap_of(layout, gap) for gap in gaps),
         critical=layout.names(critical),
         weakest_mounts=mounts,
         detection_probability=probability,
@@ -235,6 +231,11 @@ def audit(layout: Layout, wanted: int = 1) -> Audit:
         reading=replace(layout.reading, notes=(*layout.reading.notes, *notes)),
         drawing=Drawing(proof, chains, cut, crossing, gaps or [], critical, best_path),
     )
+
+
+def gap_of(layout: Layout, gap: Opening) -> Gap:
+    place, *line = as_path(layout.coordinates.from_metres(np.vstack([gap.place, gap.line])))
+    return Gap(gap.barriers, round(gap.width, 3), place, layout.names(gap.between), tuple(line))
 
 
 def _network(layout: Layout) -> Network | None:

@@ -70,15 +70,19 @@ class Drift:
         count = len(self._profile.measurements)
         self._waiting, self._last, self._sides = np.empty((0, count)), np.zeros(count, int), np.zeros(count, int)
 
-    def add(self, reports: Floats, features: Array, in_context: Flags) -> None:
-        """Take reports as `Detector.judge` does."""
+    def add(self, reports: Floats, features: Array, in_context: Flags) -> list[dict[str, str]]:
+        """Take reports as `Detector.judge` does. Returns what `drifting` gives after each change that they bring."""
+        changes: list[dict[str, str]] = []
         if self._usual is None:  # a file of format 1 holds nothing to compare with
-            return
+            return changes
         levels = np.concatenate([self._waiting, self._profile.levels(reports, features, in_context)])
         sides = self._usual.sides(levels, self._usual.block)
         for latest in sides:
-            self._sides, self._last = np.where(latest == self._last, latest, self._sides), latest
+            before, self._sides, self._last = self._sides, np.where(latest == self._last, latest, self._sides), latest
+            if (self._sides != before).any():
+                changes.append(self.drifting())
         self._waiting = levels[len(sides) * self._usual.block :].copy()
+        return changes
 
     def drifting(self) -> dict[str, str]:
         """A sentence for each measurement that drifts now."""

@@ -254,7 +254,7 @@ class Tracker:
 
     def _originals(self, reports: Floats) -> Floats:
         """For each report, the position of the last one that equals it, if that is still remembered; or else NaN."""
-        digests = np.append(self._digests, _digests(np.ascontiguousarray(reports)))
+        digests = np.append(self._digests, digests_of(np.ascontiguousarray(reports)))
         positions = np.append(self._positions, reports[:, POSITION])
         self._digests, self._positions = digests[-REMEMBERED:], positions[-REMEMBERED:]
         earlier = _last_equal(digests, len(reports))
@@ -335,7 +335,7 @@ def _are_trusted(is_whole: Flags, begins_run: Flags, trust: Floats) -> Flags:
 
 
 @compiled
-def _digests(reports: Floats) -> Array:
+def digests_of(reports: Floats) -> Array:
     """64 bits for each report, from all but its position."""
     digests, bits = np.zeros(len(reports), np.uint64), reports.view(np.uint64)
     for row in range(len(reports)):

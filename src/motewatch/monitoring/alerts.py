@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import orjson
-import polars as pl
 
-from motewatch.core.arrays import Floats
-from motewatch.detection.detector import CONTEXT, ROW, Verdicts
+if TYPE_CHECKING:
+    from motewatch.detection.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -18,53 +18,49 @@ class Alert:
     Attributes:
         id: The report's own id, or else its node.
         node: Who sent it.
-        round: The round that it is about.
+        round: The round, or the time, that it is about.
         network: Its network and run, where the stream names them.
         attack: The class that the detector gave it.
-        probability: The detector's probability for that class.
+        probability: The detector's probability for that class; None for an anomaly, which is no class that it learned.
         evidence: The features that drove the verdict, strongest first, with their values.
         judged_by: "context", or "row" if the report had to be judged without its round.
         unfamiliar: Whether a measurement is missing, or outside what training saw.
+        score: How strange the report is, where 1 is the threshold for an anomaly; None if that was not judged.
+        time: When it was judged, in UTC.
+        key: Its network, run, window and node. An alert that is delivered twice has the same key both times.
+        incident: The id of the incident that it belongs to.
+        number: Its place among the store's alerts, from 1.
     """
 
     id: int | str | None
     node: int | str | None
-    round: float | None
+    round: float | str | None
     network: int | str | None
     attack: str
-    probability: float
+    probability: float | None
     evidence: dict[str, float]
     judged_by: str
     unfamiliar: bool
+    score: float | None
+    time: str
+    key: str
+    incident: int
+    number: int
 
     def as_json(self) -> bytes:
         return orjson.dumps(self)
 
 
-def make_alerts(
-    classes: tuple[str, ...], names: pl.DataFrame, rounds: Floats, verdicts: Verdicts, evidence: list[dict[str, float]]
-) -> list[Alert]:
-    """All but `classes` have a row for each alert."""
-    columns = (
-        map(_name, names["id"].to_list()),
-        map(_name, names["node"].to_list()),
-        map(_number, rounds.tolist()),
-        map(_name, names["network"].to_list()),
-        [classes[label] for label in verdicts.labels.tolist()],
-        [None if each != each else each for each in verdicts.confidence.round(6).tolist()],
-        evidence,
-        [CONTEXT if flag else ROW for flag in verdicts.in_context.tolist()],
-        verdicts.unfamiliar.tolist(),
-    )
-    return list(map(Alert, *columns))
+def as_round(profile: "Profile", number: float) -> float | str | None:
+    return None if (plain := as_number(number)) is None else profile.when(plain)
 
 
-def _number(number: float) -> float | None:
+def as_number(number: float) -> float | None:
     return int(number) if number.is_integer() and abs(number) < 2**53 else None if number != number else number
 
 
 @lru_cache(maxsize=4096)
-def _name(text: str | None) -> int | str | None:
+def as_name(text: str | None) -> int | str | None:
     """A plain whole number as one; anything else, such as 007, as the text that it is."""
     number = re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", text or "")
     return int(number[1]) if number else text

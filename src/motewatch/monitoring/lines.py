@@ -3,16 +3,18 @@
 import csv
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from motewatch.core.arrays import Ints
 from motewatch.core.errors import MotewatchError
 from motewatch.core.tables import Table, column_key, flat_records, plain_numbers, sniff_separator
-from motewatch.detection.profile import ROUND_NAMES, Profile
+from motewatch.detection.profile import ID_NAMES, NETWORK_NAMES, NODE_NAMES, Profile
 
 MAX_CSV_LINE, MAX_JSON_LINE = 65_536, 2**20  # characters; a line of JSON may hold thousands of reports
 
@@ -26,27 +28,51 @@ class BadLine:
     cause: str
 
 
-class LineParser:
-    """All that it knows of the columns comes from the profile. Its tables hold them under their usual names."""
+class Sender(NamedTuple):
+    """What a message's topic says of the reports in it. A report's own word comes first."""
 
-    def __init__(self, profile: Profile, on_bad_line: Callable[[BadLine], None]) -> None:
+    node: str | None
+    network: str | None
+    is_guess: bool  # from a plain wildcard; then it names only a report that has no id either
+
+
+class LineParser:
+    """All that it knows of the columns comes from the profile. Its tables hold them under their usual names.
+
+    Unless it is `strict`, a first header that lacks a column is only a bad line.
+    """
+
+    def __init__(
+        self, profile: Profile, on_bad_line: Callable[[BadLine], None], header: Sequence[str] = (), strict: bool = True
+    ) -> None:
         self._wanted, self._flags, self._reject = profile.measurements, profile.flags, on_bad_line
+        self._times, self._node = profile.times, profile.settings.node or NODE_NAMES[0]
+        self._optional = [names[0] for names in profile.counts]  # numbers, where they are given
         self._usual_names = {column_key(spelling): names[0] for names in profile.fields for spelling in names}
         keys = (key for key, name in self._usual_names.items() if name in self._wanted)
         self._wanted_name = re.compile("|".join(r"[\W_]*".join(map(re.escape, key)) for key in keys))
-        self._header: list[str] = []
-        self._separator = ","
+        self._separator, *self._header = header if set(self._wanted) <= set(header) else ","
         self._json_kinds: dict[str, pl.DataType] = {}  # the keys of the latest objects
-        self._count, self._is_under_way = 0, False
+        self._count, self._is_under_way = 0, not strict
 
-    def parse(self, content: bytes) -> list[Table]:
-        """Tables of usable reports, in order, from whole lines."""
-        if not content:
+    @property
+    def header(self) -> list[str]:
+        """The separator and the columns of the latest header, for a later parser to start with."""
+        return [self._separator, *self._header]
+
+    def parse(self, messages: Sequence[bytes], senders: Sequence[Sender] = ()) -> list[Table]:
+        """Tables of usable reports, in order, from whole lines. `senders` has one for each message, or is empty."""
+        if not (content := b"".join(messages)):
             return []
+        before = self._count
         plain = self._in_one_step(content)
         tables = self._line_by_line(content) if plain is None else [plain]
         self._is_under_way |= bool(tables)
-        return [table for table in map(self._usable, tables) if len(table)]
+        tables = [table for table in map(self._usable, tables) if len(table)]
+        if not senders:
+            return tables
+        ends = before + np.cumsum([message.count(b"\n") for message in messages])
+        return [_with_senders(table, self._node, senders, np.searchsorted(ends, table.rows)) for table in tables]
 
     def _in_one_step(self, content: bytes) -> Table | None:
         """The usual case: short lines, each of them a plain record."""
@@ -111,7 +137,14 @@ class LineParser:
                 )
                 if not plain or not line[:1].isdigit():
                     self._is_under_way |= bool(rows)
-                    if header := self._as_header(line):
+                    try:
+                        header = self._as_header(line)
+                    except MotewatchError as error:
+                        if not self._is_under_way:
+                            raise
+                        self._reject(BadLine(number, str(error).replace("The stream's", "this").rstrip(".")))
+                        continue
+                    if header:
                         flush()
                         self._separator, self._header = header
                         continue
@@ -135,7 +168,7 @@ class LineParser:
             for cell in next(csv.reader([line], delimiter=separator))
         ]
         if missing := [name for name in self._wanted if name not in names]:
-            if self._is_under_way or 2 * len(missing) > len(self._wanted):  # then it is only a bad line
+            if 2 * len(missing) > len(self._wanted):
                 return None
             raise MotewatchError(f"The stream's header has no column {missing[0]!r}, which this detector needs.")
         return separator, [name if name and name not in names[:at] else f"unused {at}" for at, name in enumerate(names)]
@@ -169,11 +202,17 @@ class LineParser:
         return table
 
     def _from_json(self, lines: list[str], numbers: list[int]) -> Table:
-        frame = None
-        if all(line.startswith("{") for line in lines):
+        frame, starts = None, {line[0] for line in lines}
+        if starts in ({"{"}, {"["}):
+            text = "\n".join(lines) if "{" in starts else "\n".join(f'{{"reports":{line}}}' for line in lines)
             with suppress(*_UNREADABLE):
-                frame = pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
-        if frame is None or frame.height != len(lines) or any(kind.is_nested() for kind in frame.dtypes):
+                frame = pl.read_ndjson(text.encode(), infer_schema_length=None)
+        if frame is not None and frame.height != len(lines):
+            frame = None
+        is_nested = frame is not None and any(kind.is_nested() for kind in frame.dtypes)
+        if frame is not None and is_nested and (unpacked := _unpacked(frame, self._usual_names)):
+            frame, numbers = unpacked[0], np.repeat(numbers, unpacked[1]).tolist()
+        elif frame is None or is_nested:
             found = list(map(self._records, lines, numbers))
             numbers = np.repeat(numbers, list(map(len, found))).tolist()
             records = [record for each in found for record in each]
@@ -222,7 +261,7 @@ class LineParser:
         causes: dict[int, str] = {}
         gaps = np.zeros(len(table), int)
         columns = {}
-        for name in [*self._wanted, *({ROUND_NAMES[0]} & set(table.columns))]:
+        for name in [*self._wanted, *(name for name in self._optional if name in table.frame)]:
             values, missing = table.parse(name)
             if table.frame[name].dtype == pl.String:
                 columns[name] = values
@@ -230,9 +269,12 @@ class LineParser:
             if name in self._flags:
                 wrong |= values * (1 - values) != 0
             if wrong.any():
-                gaps += missing
+                gaps += missing & (name in self._wanted)
                 for row in np.flatnonzero(wrong & ~missing).tolist():
                     causes.setdefault(row, f"{str(table.frame[name][row])[:40]!r} in {name!r} is not a usable number")
+        column, _, unreadable = self._times(table)
+        for row in np.flatnonzero(unreadable).tolist():
+            causes.setdefault(row, f"{str(table.frame[column or ''][row])[:40]!r} in {column!r} is not a usable time")
         for row in np.flatnonzero(2 * gaps > len(self._wanted)).tolist():
             causes.setdefault(row, "most of its measurements are missing")
         if columns:  # so that they are not parsed again
@@ -240,3 +282,55 @@ class LineParser:
         for row in sorted(causes):
             self._reject(BadLine(int(table.rows[row]), causes[row]))
         return table.take(np.delete(np.arange(len(table)), list(causes))) if causes else table
+
+
+def _with_senders(table: Table, node: str, senders: Sequence[Sender], messages: Ints) -> Table:
+    """`messages` has each row's place among `senders`."""
+    frame, (nodes, networks, guesses) = table.frame, zip(*senders, strict=True)
+    for column, names in ((node, nodes), (NETWORK_NAMES[0][0], networks)):
+        own = [name for name in (column, *ID_NAMES[: guesses[0]]) if name in frame and frame[name].count()]
+        if any(names) and all(frame[name].has_nulls() for name in own):
+            named = [pl.col(name).cast(pl.String) for name in own]
+            frame = frame.with_columns(pl.coalesce(*named, pl.Series(names, dtype=pl.String)[messages]).alias(column))
+    return Table(table.source, frame, table.rows)
+
+
+def _unpacked(frame: pl.DataFrame, usual_names: dict[str, str]) -> tuple[pl.DataFrame, Ints] | None:
+    """The reports in envelopes that all have one shape, and how many each holds; None if their shapes differ.
+
+    `flat_records` picks the report out of a sample of that shape, whose values are the columns' own numbers.
+    """
+    columns: list[pl.Series] = []
+    counts: list[Ints] = []
+    listed: list[bool] = []
+
+    def sample(cells: pl.Series, in_list: bool) -> Any:
+        if cells.dtype == pl.Struct and not cells.has_nulls():
+            return {part.name: sample(part, in_list) for part in cells.struct.unnest()}
+        if cells.dtype == pl.List and cells.dtype.inner == pl.Struct and not cells.has_nulls():  # type: ignore[attr-defined]
+            counts.append(cells.list.len().to_numpy().astype(int))
+            return [sample(cells.filter(counts[-1] > 0).explode(), True)]
+        columns.append(cells)
+        listed.append(in_list)
+        return len(columns) - 1
+
+    (record,) = flat_records({cells.name: sample(cells, False) for cells in frame})
+    places = {
+        name: place
+        for key, place in reversed(record.items())
+        if isinstance(place, int) and (name := usual_names.get(column_key(key)))
+    }
+    is_listed = any(listed[place] for place in places.values())
+    if (
+        not places
+        or (is_listed and len(counts) > 1)
+        or any(each.dtype.is_nested() and each.has_nulls() for each in columns)
+    ):
+        return None
+    if any(columns[place].has_nulls() or columns[place].dtype.is_nested() for place in places.values()):
+        return None
+    repeats = counts[0] if is_listed else np.ones(len(frame), int)
+    lines = np.repeat(np.arange(len(frame)), repeats)
+    return pl.DataFrame(
+        {name: columns[at] if listed[at] else columns[at][lines] for name, at in places.items()}
+    ), repeats

@@ -1,199 +1,290 @@
-"""A watch that runs in the background, and the latest of what it has found."""
+"""Setting a monitor up from its options, and running one in the background for the web page."""
 
 import io
+import os
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
 import polars as pl
 
-from motewatch.core.errors import MotewatchError
+from motewatch.core.errors import MotewatchError, describe
+from motewatch.core.options import defaults
 from motewatch.core.tables import Table
 from motewatch.detection.profile import Profile
-from motewatch.monitoring.options import TIMEOUT, MqttOptions
+from motewatch.monitoring.health import Health, Status
+from motewatch.monitoring.incidents import Name
+from motewatch.monitoring.options import MonitorOptions
+from motewatch.monitoring.sinks import Sink, webhook_sink
+from motewatch.monitoring.store import Store, state_folder
 
 if TYPE_CHECKING:
+    from motewatch.coverage.site.layout import Layout
     from motewatch.detection.detector import Detector
-    from motewatch.monitoring.alerts import Alert
+    from motewatch.monitoring.nodes import NodeState
+    from motewatch.monitoring.perimeter import PerimeterState
+    from motewatch.monitoring.stream import Listeners, Tally, Watcher
 
-_MOST_NODES, _MOST_ALERTS, _HISTORY = 2000, 100, 60
 _PACE = 0.5  # seconds between the pieces of a replay
 _MOST_PIECES = 240
 
 
+def layout_from(options: MonitorOptions) -> "Layout | None":
+    if options["layout"] is None:
+        return None
+    from motewatch.coverage.site.layout import read_layout
+
+    return read_layout(options["layout"], options["region"], options["range"], options)
+
+
+class Feed:
+    """One watch of one source: `run` it, or `start` it in a thread. The rest may be called from any thread.
+
+    Attributes:
+        source: Where its reports come from, in words.
+        store: Its incidents and alerts, to list, search and acknowledge.
+        layout: The sensors whose perimeter it watches, if any.
+        roles: What to call a node that is not a suspect, and one that is.
+        headings: A heading for each measurement in a node's history.
+    """
+
+    def __init__(self, source: str, profile: Profile, options: MonitorOptions, layout: "Layout | None") -> None:
+        self.source, self.layout, self.roles = source, layout, profile.roles
+        self.headings = {name: heading for name, heading in profile.headings.items() if name in profile.measurements}
+        self._options, self._sinks = options, list[Sink]()
+        self._watcher: Watcher | None = None
+        self._status, self._stop = Status(lambda event: None), threading.Event()
+        self._thread: threading.Thread | None = None
+        self._error: Exception | None = None
+        path = options["store"]
+        if options["mqtt"] is not None:
+            from motewatch.monitoring.topics import Address
+
+            usual = state_folder() / Address.of(options).store_name
+            path = path or usual
+        self.store = Store(None if path is None else Path(path), writing=True)
+
+    @property
+    def version(self) -> int:
+        """It rises whenever the store, the nodes or the perimeter change."""
+        return self._watcher.version if self._watcher else 0
+
+    @property
+    def tally(self) -> "Tally":
+        from motewatch.monitoring.stream import Tally
+
+        return self._watcher.tally if self._watcher else Tally()
+
+    def health(self) -> Health:
+        return self._status.health()
+
+    def backlogs(self) -> dict[str, int]:
+        """How many lines each sink has yet to take."""
+        return self._watcher.backlogs() if self._watcher else {}
+
+    def nodes(self) -> "list[NodeState]":
+        if self._watcher is None:
+            return []
+        with self._watcher.lock:
+            nodes = self._watcher.judging.nodes.copy()
+        return nodes.present(self._watcher.detector)
+
+    def node_counts(self) -> dict[str, int]:
+        """How many nodes are in each state."""
+        if self._watcher is None:
+            return {}
+        with self._watcher.lock:
+            return self._watcher.judging.nodes.counts()
+
+    def history(self, network: Name, node: Name, limit: int = 60) -> list[dict[str, Any]]:
+        """A node's latest reports, oldest first: each one's `time`, `round`, `suspect`, `label`, `probability`,
+        `alert`, and the measurements in `headings`."""
+        from motewatch.monitoring.findings import read_history
+
+        if self._watcher is None:
+            return []
+        with self._watcher.lock:
+            serial = self._watcher.judging.nodes.serial(network, node)
+        rows = [] if serial is None else self.store.history(serial.to_bytes(8, "little"), limit)
+        return read_history(rows[::-1], serial or 0, self._watcher.detector.profile)[-limit:]
+
+    def perimeter(self) -> "PerimeterState | None":
+        return self._watcher.perimeter.survey.state if self._watcher and self._watcher.perimeter else None
+
+    def run(
+        self,
+        detector: "Detector",
+        stream: IO[bytes] | None,
+        sinks: Sequence[Sink],
+        listeners: "Listeners",
+        stop: threading.Event,
+    ) -> "Tally":
+        """Of `stream`, or without one of the broker, until it ends or `stop` is set."""
+        from motewatch.monitoring.sources import Source, StreamSource
+        from motewatch.monitoring.stream import Watcher
+
+        options, perimeter, self._status.say = self._options, None, listeners.on_event
+        if self.layout is not None:
+            from motewatch.monitoring.perimeter import Perimeter
+
+            perimeter = Perimeter(self.layout, options["barriers"])
+        history = self._thread is not None
+        watcher = Watcher(detector, self.store, self._status, options, listeners, perimeter, keeps_history=history)
+        self._watcher = watcher
+        with ExitStack() as stack:
+            source: Source
+            if stream is None:
+                from motewatch.monitoring.mqtt import Connection
+
+                source = connection = Connection(options, self.store.settings, self._status)
+                stack.callback(connection.close)
+                sinks = [*sinks, *connection.sinks()]
+            else:
+                source = StreamSource(stream)
+                listeners.on_event("Listening")
+            if perimeter is not None:
+                listeners.on_event(perimeter.in_words())
+            watcher.follow(source, sinks, stop)
+        self._status.enter("finished")
+        return watcher.tally
+
+    def start(
+        self,
+        detector: "Callable[[], Detector]",
+        stream: Callable[[threading.Event], IO[bytes]] | None,
+        sinks: Sequence[Sink] = (),
+        on_event: Callable[[str], None] = lambda event: None,
+    ) -> None:
+        """A broker's feed returns once the broker has answered, or raises what went wrong."""
+
+        def work() -> None:
+            try:
+                from motewatch.monitoring.stream import Listeners
+
+                self.run(
+                    detector(), stream(self._stop) if stream else None, sinks, Listeners(on_event=on_event), self._stop
+                )
+            except Exception as error:
+                self._error = error
+                self._status.fail(
+                    "monitor", f"The monitor has stopped: {describe(error)}", quietly=self.health().state == "starting"
+                )
+                self._status.enter("stopped")
+
+        self._thread = threading.Thread(target=work, daemon=True)
+        self._thread.start()
+        while stream is None and self.health().state == "starting":
+            self._thread.join(0.01)
+        if stream is None and self._error is not None:
+            self.store.close()
+            raise self._error
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._thread is not None and self._watcher is not None:
+            self._thread.join()
+        self.store.close()
+
+
+def webhook_sinks(options: MonitorOptions) -> list[Sink]:
+    address = options["webhook"] or os.environ.get("MOTEWATCH_WEBHOOK")
+    return [webhook_sink(address)] if address else []
+
+
 @dataclass(frozen=True)
 class Example:
-    """What a monitor shows until it is given something real."""
+    """What there is to show before there is anything real."""
 
     profile: Profile
     train: "Callable[[], Detector]"
     reports: Callable[[], pl.DataFrame]
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """What the monitor page shows.
-
-    Attributes:
-        source: Where the reports come from.
-        state: What the watch is doing, or why it stopped.
-        example_detector: Whether the detector is only an example, trained on generated traffic.
-        roles: What to call a node that is not a suspect, and one that is.
-        headings: A heading for each measurement that `nodes` and a node's history hold.
-        reports: How many reports have been judged.
-        alert_count: How many of them raised an alert.
-        bad_lines: How many lines were skipped.
-        nodes: Each node's latest report, with its verdict.
-        alerts: The latest alerts, oldest first.
-    """
-
-    source: str
-    state: str
-    example_detector: bool
-    roles: tuple[str, str]
-    headings: dict[str, str]
-    reports: int
-    alert_count: int
-    bad_lines: int
-    nodes: list[dict[str, Any]]
-    alerts: list[dict[str, Any]]
-
-
 class _Replay(io.RawIOBase):
     """A table as a stream that takes its time."""
 
-    def __init__(self, frame: pl.DataFrame, stop: threading.Event) -> None:
+    def __init__(self, frame: pl.DataFrame, stop: threading.Event, pace: float) -> None:
         self._pieces, self._stop, self._sent = frame.iter_slices(max(100, len(frame) // _MOST_PIECES)), stop, 0
+        self._pace = pace
 
     def read(self, size: int = -1) -> bytes:
         # The first pieces come at once, so that the page has something to show.
-        piece = None if self._stop.wait(_PACE * (self._sent > 2)) else next(self._pieces, None)
+        piece = None if self._stop.wait(self._pace * (self._sent > 2)) else next(self._pieces, None)
         self._sent += 1
         return b"" if piece is None else piece.write_ndjson().encode()
 
 
-class _Findings:
-    """Of one watch. Its thread writes them, and others read them under `lock`."""
-
-    def __init__(self, source: str, measurements: Sequence[str]) -> None:
-        self.source, self.state, self.stop, self.lock = source, "starting", threading.Event(), threading.Lock()
-        self.started = threading.Event()  # or failed to
-        self.error: Exception | None = None
-        self.reports = self.alert_count = self.bad_lines = 0
-        self.alerts: deque[dict[str, Any]] = deque(maxlen=_MOST_ALERTS)
-        self.nodes: dict[tuple[str | None, str | None], deque[dict[str, Any]]] = {}
-        self._kept = ("network", "node", "id", "round", "suspect", "label", "probability", "alert", *measurements)
-
-    def add_alerts(self, alerts: "Sequence[Alert]") -> None:
-        with self.lock:
-            self.alerts.extend(
-                vars(alert) | {"number": number} for number, alert in enumerate(alerts, self.alert_count + 1)
-            )
-            self.alert_count += len(alerts)
-
-    def add_reports(self, judged: pl.DataFrame) -> None:
-        with self.lock:
-            self.reports += len(judged)
-            for report in judged.tail(_MOST_NODES * 5).select(self._kept).fill_nan(None).iter_rows(named=True):
-                key = report.pop("network"), report.pop("node")
-                self.nodes.setdefault(key, deque(maxlen=_HISTORY)).append(report)
-                if len(self.nodes) > _MOST_NODES:
-                    del self.nodes[next(iter(self.nodes))]
-
-    def add_bad_line(self, _: object) -> None:
-        self.bad_lines += 1
-
-    def set_state(self, state: str) -> None:
-        self.state = state
-        self.started.set()
+def _paced(frame: Callable[[], pl.DataFrame], pace: float) -> Callable[[threading.Event], IO[bytes]]:
+    return lambda stop: cast(IO[bytes], _Replay(frame(), stop, pace))
 
 
 class Monitor:
-    """One watch at a time, in a thread of its own. Without a detector, it trains the example's when first needed."""
+    """The feeds of one server: the live one, if it follows a broker, and replays, each with a store of its own in
+    memory. Without a detector, the first replay trains the example's.
+
+    Attributes:
+        is_example: Whether the detector is only an example, trained on generated traffic.
+        live: The broker's feed.
+        replaying: The replay that the server was started with, if any.
+    """
 
     def __init__(self, detector: "Detector | None", example: Example) -> None:
-        self._detector, self._example, self._is_example = detector, example, detector is None
-        self._profile = profile = example.profile if detector is None else detector.profile
-        self._headings = {name: heading for name, heading in profile.headings.items() if name in profile.measurements}
-        self._findings = _Findings("", ())
-        self._thread: threading.Thread | None = None
-        self._training, self._is_live = threading.Lock(), False
+        self._detector, self._example, self.is_example = detector, example, detector is None
+        self._profile = example.profile if detector is None else detector.profile
+        self._training = threading.Lock()
+        self.live: Feed | None = None
+        self.replaying: Feed | None = None
 
-    def replay(self, name: str, table: Table) -> None:
-        """Watch a table, a piece at a time. One that the detector cannot read is refused at once."""
+    @property
+    def has_example(self) -> bool:
+        return self._profile.name == self._example.profile.name
+
+    def follow(
+        self, options: MonitorOptions, table: Table | None, sinks: Sequence[Sink], on_event: Callable[[str], None]
+    ) -> None:
+        """Watch what the server was started with: a table, or else the broker, which must answer first."""
+        sinks, name = [*sinks, *webhook_sinks(options)], "MQTT" if table is None else table.source
+        if table is not None:
+            self._profile.read(table)
+        feed = Feed(name, self._profile, options, layout_from(options))
+        feed.start(self._trained, None if table is None else _paced(lambda: table.frame, _PACE), sinks, on_event)
+        self.live, self.replaying = (feed, None) if table is None else (None, feed)
+
+    def replay(
+        self, name: str, table: Table, layout: "Layout | None" = None, *, pace: float = _PACE, **options: Any
+    ) -> Feed:
+        """Watch a table, a piece each `pace` seconds. `options` are any of `barriers`, `recovery` and `silence`.
+        The caller closes the feed. A table that the detector cannot read is refused at once."""
         self._profile.read(table)
-        self._start(name, lambda: table.frame)
+        return self._start(name, lambda: table.frame, layout, pace, options)
 
-    def replay_example(self) -> None:
-        if self._profile.name != self._example.profile.name:
+    def replay_example(self, layout: "Layout | None" = None, *, pace: float = _PACE, **options: Any) -> Feed:
+        """Its nodes are 0 to 99."""
+        if not self.has_example:
             raise MotewatchError("The example is of another kind of network than this detector's. Replay a file.")
-        self._start("A generated example", self._example.reports)
-
-    def follow(self, options: MqttOptions) -> None:
-        """Watch a broker. Returns once it has answered, or raises what went wrong."""
-        findings = self._start("MQTT", options)
-        self._is_live = True
-        findings.started.wait()
-        if findings.error is not None:
-            raise findings.error
+        return self._start("A generated example", self._example.reports, layout, pace, options)
 
     def close(self) -> None:
-        self._findings.stop.set()
-        if self._is_live and self._thread is not None:
-            self._thread.join()
+        for feed in filter(None, (self.live, self.replaying)):
+            feed.close()
 
-    def snapshot(self) -> Snapshot:
-        """The first look at an idle monitor starts the example."""
-        if self._thread is None and self._profile.name == self._example.profile.name:
-            self.replay_example()
-        found = self._findings
-        with found.lock:
-            return Snapshot(
-                source=found.source,
-                state=found.state if self._thread else "idle",
-                example_detector=self._is_example,
-                roles=self._profile.roles,
-                headings=self._headings,
-                reports=found.reports,
-                alert_count=found.alert_count,
-                bad_lines=found.bad_lines,
-                nodes=[{"network": network, "node": node, **past[-1]} for (network, node), past in found.nodes.items()],
-                alerts=list(found.alerts),
-            )
+    def _start(
+        self,
+        name: str,
+        frame: Callable[[], pl.DataFrame],
+        layout: "Layout | None",
+        pace: float,
+        options: dict[str, Any],
+    ) -> Feed:
+        feed = Feed(name, self._profile, defaults(MonitorOptions) | options, layout)
+        feed.start(self._trained, _paced(frame, pace))
+        return feed
 
-    def history(self, network: str | None, node: str | None) -> list[dict[str, Any]]:
-        """A node's latest reports, oldest first."""
-        found = self._findings
-        with found.lock:
-            return list(found.nodes.get((network, node), ()))
-
-    def _start(self, name: str, source: Callable[[], pl.DataFrame] | MqttOptions) -> _Findings:
-        if self._is_live:
-            raise MotewatchError("This server follows a broker, and a replay would interrupt that. Start another.")
-        self.close()
-        self._findings = findings = _Findings(name, list(self._headings))
-        self._thread = threading.Thread(target=self._watch, args=(source, findings), daemon=True)
-        self._thread.start()
-        return findings
-
-    def _watch(self, source: Callable[[], pl.DataFrame] | MqttOptions, findings: _Findings) -> None:
-        try:
-            from motewatch.monitoring.stream import Listeners, watch_broker, watch_stream
-
-            with self._training:
-                if self._detector is None:
-                    findings.state = "training an example detector"
-                    self._detector = self._example.train()
-            listeners = Listeners(findings.add_alerts, findings.add_bad_line, findings.add_reports, findings.set_state)
-            if callable(source):
-                stream = cast(IO[bytes], _Replay(source(), findings.stop))
-                running = replace(listeners, on_event=lambda _: findings.set_state("running"))
-                watch_stream(self._detector, stream, running, TIMEOUT, findings.stop)
-            else:
-                watch_broker(self._detector, source, listeners, TIMEOUT, findings.stop)
-            findings.set_state("finished")
-        except Exception as error:
-            findings.error = error
-            findings.set_state(f"stopped: {error}")
+    def _trained(self) -> "Detector":
+        with self._training:
+            if self._detector is None:
+                self._detector = self._example.train()
+            return self._detector

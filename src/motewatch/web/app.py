@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,14 +17,25 @@ from motewatch.monitoring.monitor import Monitor
 from motewatch.web import routes
 from motewatch.web.guard import Guard
 from motewatch.web.responses import json_response, refusal
-from motewatch.web.state import State
+from motewatch.web.state import State, shared
 
 _root = APIRouter()
 
 
-@_root.get("/health", response_model=dict[str, str])
-async def health() -> Response:
-    return json_response({"status": "ok", "version": motewatch.__version__})
+@_root.get("/health", response_model=dict[str, Any], responses={503: {"model": dict[str, Any]}})
+async def health(request: Request) -> Response:
+    live = shared(request).monitor.live
+    answer = {"status": "ok", "problems": []} if live is None else live.health().for_anyone()
+    response = json_response(answer | {"version": motewatch.__version__})
+    response.status_code = 503 if answer["problems"] else 200
+    return response
+
+
+@_root.get("/metrics", include_in_schema=False)
+def metrics(request: Request) -> Response:
+    from motewatch.monitoring.metrics import MEDIA_TYPE, exposition
+
+    return Response(exposition(shared(request).monitor.live), media_type=MEDIA_TYPE)
 
 
 @_root.get("/", include_in_schema=False)

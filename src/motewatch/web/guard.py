@@ -64,7 +64,7 @@ class Guard:
             return refusal(403, ("header", "host"), "This server answers only as localhost.")
         if origin is not None and origin not in (f"http://{host}", f"https://{host}"):
             return refusal(403, ("header", "origin"), "Requests from other sites are refused.")
-        if self._token is not None and scope["path"].startswith("/api/"):
+        if self._token is not None and scope["path"].startswith(("/api/", "/metrics")):
             given = headers.get("authorization", "").removeprefix("Bearer ")
             if not secrets.compare_digest(given.encode(), self._token.encode()):
                 return refusal(

@@ -2,15 +2,16 @@
 
 import os
 import socket
+import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from motewatch.api.model_files import load_model
 from motewatch.core.errors import MotewatchError, check_count, describe, require_extra
 from motewatch.core.files import PathLike
 from motewatch.core.options import command
 from motewatch.learning.model import Model
-from motewatch.monitoring.options import MqttOptions, uses_broker
+from motewatch.monitoring.options import MonitorOptions, changed, check_options
 
 if TYPE_CHECKING:
     from motewatch.detection.detector import Detector
@@ -26,12 +27,14 @@ def serve(
     host: str = "127.0.0.1",
     replay: PathLike | None = None,
     on_event: Callable[[str], None] = lambda event: None,
-    **broker: Unpack[MqttOptions],
+    on_incident: Callable[[dict[str, Any]], None] | None = None,
+    **options: Unpack[MonitorOptions],
 ) -> None:
     """Serve the web page and the HTTP API until interrupted.
 
     The page has a planner for layouts, and a monitor that shows what a detector makes of a network's reports. The
-    monitor follows `mqtt`, or replays a file, or else a generated example.
+    monitor follows `mqtt`, or replays a file, or else a generated example. It is the monitor of `watch`, and
+    takes the same options.
 
     Args:
         models: A predictor, a detector, or one of each.
@@ -39,7 +42,8 @@ def serve(
         host: The address to listen on. For any but this machine's loopback, MOTEWATCH_TOKEN must hold a secret of 16
             characters or more, which every request must then carry.
         replay: A table of reports for the monitor to replay.
-        on_event: Called with the page's address, once the server listens.
+        on_event: Called with the page's address, once the server listens, and then with each line of status.
+        on_incident: Called when an incident opens, worsens or closes, with what a webhook is sent.
 
     Returns:
         Nothing.
@@ -52,6 +56,7 @@ def serve(
 
     from motewatch.api.networks import open_monitor
     from motewatch.core.tables import read_table
+    from motewatch.monitoring.sinks import incident_callback
     from motewatch.web.app import create_app
     from motewatch.web.guard import is_loopback
 
@@ -60,7 +65,10 @@ def serve(
         raise MotewatchError(
             f"To listen on {host}, set MOTEWATCH_TOKEN to a secret of {_SHORTEST_TOKEN} characters or more.", "host"
         )
-    is_live = uses_broker(broker)
+    check_options(options)
+    is_live = options["mqtt"] is not None
+    for name in () if is_live or replay else changed(options):
+        raise MotewatchError(f"`{name}` does nothing without `mqtt` or `replay`.", name)
     if is_live and replay is not None:
         raise MotewatchError("The monitor takes `mqtt` or `replay`, not both.", "replay")
     loaded = list(map(load_model, [models] if isinstance(models, Model | str | os.PathLike) else models))
@@ -80,12 +88,18 @@ def serve(
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         monitor = open_monitor(cast("Detector | None", by_kind.get("detector")))
-        if is_live:
-            monitor.follow(broker)
-        if replay is not None:
-            monitor.replay(os.fspath(replay), read_table(replay))
+        early: list[str] = []  # the address comes first
+        said = threading.Event()
+        say: Callable[[str], None] = early.append
+        if is_live or replay is not None:
+            sinks = [] if on_incident is None else [incident_callback(lambda event: said.wait() and on_incident(event))]
+            monitor.follow(options, None if replay is None else read_table(replay), sinks, lambda event: say(event))
         app = create_app(by_kind, monitor, token, not is_loopback(host))
         on_event(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        say = on_event
+        said.set()
+        for event in early:
+            on_event(event)
         uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=3)).run(
             [listener]
         )

@@ -52,10 +52,10 @@ class Opening:
         return float(np.hypot(*np.diff(self.line, axis=0).T).sum())
 
 
-def find_gaps(flows: list[Flow], wanted: int) -> list[Opening]:
-    """Those with the fewest barriers first, and then the widest."""
+def find_gaps(flows: list[Flow], wanted: int, mesh: "Mesh | None" = None) -> list[Opening]:
+    """Those with the fewest barriers first, and then the widest. A graph's `mesh` also serves when sensors fail."""
     short = [flow for flow in flows if flow.value < wanted]
-    mesh = _Mesh(flows[0].graph)
+    mesh = mesh or Mesh(flows[0].graph)
     bridges = []
     for _ in range(MAX_SHORTFALL * len(short)):
         if not short:
@@ -71,7 +71,7 @@ def find_gaps(flows: list[Flow], wanted: int) -> list[Opening]:
 
 
 @dataclass(frozen=True)
-class _Mesh:
+class Mesh:
     """Points of footprints, obstacles and the outline, and the straight steps between them that keep to the ground."""
 
     graph: Graph
@@ -144,7 +144,7 @@ class _Mesh:
         return _turns(starts, ends, centres[asset]) if len(centres) else np.zeros(len(starts), np.int64)
 
 
-def _bridges(flow: Flow, mesh: _Mesh) -> tuple[list[Opening], Graph | None]:
+def _bridges(flow: Flow, mesh: Mesh) -> tuple[list[Opening], Graph | None]:
     """The shortest bridges that give one more barrier, and the graph with them, unless one goes all the way round."""
     graph, (points, parts) = flow.graph, mesh.points
     label = flow.components()
@@ -174,7 +174,7 @@ def _bridges(flow: Flow, mesh: _Mesh) -> tuple[list[Opening], Graph | None]:
     return [_opening(flow, mesh, label, walk) for walk in walks], graph.linked(graph.node_of[ends], wound)
 
 
-def _ways_forward(flow: Flow, mesh: _Mesh, label: Ints) -> tuple[Ints, Array, Array, Floats, Ints]:
+def _ways_forward(flow: Flow, mesh: Mesh, label: Ints) -> tuple[Ints, Array, Array, Floats, Ints]:
     """The residual graph, with each of its components as one node, and then the mesh.
 
     It is given as the first arc of each node, and each arc's head, turns, cost and mesh point (where it has one).
@@ -214,7 +214,7 @@ def _ways_forward(flow: Flow, mesh: _Mesh, label: Ints) -> tuple[Ints, Array, Ar
     return first, head[order].astype(np.int32), turns[order].astype(np.int8), cost[order], point[order]
 
 
-def _opening(flow: Flow, mesh: _Mesh, label: Ints, walk: Ints) -> Opening:
+def _opening(flow: Flow, mesh: Mesh, label: Ints, walk: Ints) -> Opening:
     """A walk from one footprint to another, as the narrowest straight line there if that keeps to the ground."""
     graph, (points, parts) = flow.graph, mesh.points
     ends = parts[walk[[0, -1]]]
@@ -267,7 +267,7 @@ def _true_shapes(graph: Graph, parts: Ints) -> Array:
     return np.asarray(shapes)
 
 
-def _merged(bridges: list[Opening], mesh: _Mesh) -> list[Opening]:
+def _merged(bridges: list[Opening], mesh: Mesh) -> list[Opening]:
     """One gap for each set of bridges that lie side by side: as weak as the weakest, and as long as the longest."""
     bridges = sorted(bridges, key=lambda bridge: -bridge.width)
     lines = np.array([shapely.LineString(bridge.line) for bridge in bridges])
@@ -288,7 +288,7 @@ def _merged(bridges: list[Opening], mesh: _Mesh) -> list[Opening]:
     return list(gaps.values())
 
 
-def _alongside(bridge: Opening, line: Geometry, mesh: _Mesh) -> bool:
+def _alongside(bridge: Opening, line: Geometry, mesh: Mesh) -> bool:
     """Whether a bridge's middle faces a longer line that runs the same way, with only the ground between."""
     middle = shapely.Point(bridge.place)
     along = line.project(middle)
