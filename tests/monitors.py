@@ -32,7 +32,7 @@ def summary(alerts):
     return sorted((alert["id"], alert["attack"], alert["probability"], alert["judged_by"]) for alert in alerts)
 
 
-def until(condition, seconds=int(os.environ.get("WAIT", 60))):
+def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"

@@ -81,6 +81,13 @@ class Findings:
             self.fault("nodes", f"There are over {event.MAX_NODES:,} nodes, so those heard longest ago were forgotten")
         for judged in outcome.judged:
             self._follow(judged.events, judged)
+            for row in np.flatnonzero(judged.verdicts.contradiction).tolist():
+                network = self._judging.nodes.names[judged.nodes[row]][0]
+                number = as_round(self._detector.profile, float(judged.reports[row, ROUND]))
+                text = (
+                    f"In round {number} of {network_words(network)}: {judged.verdicts.contradiction[row].rstrip('.')}"
+                )
+                self.fault("contradiction", text, network)
             for drifting in judged.drifts:
                 if drifting:
                     summary = f"The traffic has drifted: {'; '.join(drifting.values())}"

@@ -151,7 +151,9 @@ class Watcher:
     def _run(self, source: Source, stop: threading.Event) -> bool | Exception:
         now, ticked = self.judging.now, time.monotonic()
         # A pipe's writer can wait, so the caller's own output need never miss an alert.
-        self._awaited = [each for each in self._deliveries if source.can_wait and each.sink.local and each.sink.table == ALERTS]
+        self._awaited = [
+            each for each in self._deliveries if source.can_wait and each.sink.local and each.sink.table == ALERTS
+        ]
         while True:
             if stopping := stop.is_set():
                 source.stop_accepting()
