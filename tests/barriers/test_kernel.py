@@ -1,11 +1,15 @@
 import math
 
 import numpy as np
+import oracles
 import pytest
+import shapely
 from oracles import rectangle_barriers
 
 import motewatch
 from motewatch.coverage.discs.counting import count_barriers
+from motewatch.coverage.discs.proof import best_chains
+from motewatch.coverage.site.reading import read_site
 from motewatch.coverage.site.regions import Rectangle
 
 
@@ -82,3 +86,28 @@ def test_half_of_all_squares_are_barred_at_the_percolation_threshold():
     trials = 2000
     result = motewatch.simulate("100x100", sensors=round(1.128 * 100**2 / math.pi), range=1, trials=trials)
     assert result.at_least[1] == pytest.approx(0.5, abs=3 * math.sqrt(0.25 / trials))
+
+
+@pytest.mark.parametrize("name", ["hairpin", "corridor", "fence"])
+def test_every_chain_among_bending_walls_is_a_barrier(grounds, name, tmp_path):
+    if name == "fence":
+        corners = [(0, 0), (120, 0), (120, 90), (75, 90), (75, 40), (45, 40), (45, 90), (0, 90), (0, 0)]
+        spec, edge = (
+            oracles.write_geojson(tmp_path / "a.json", "Polygon", [corners], width=20, units="m"),
+            shapely.LineString(corners),
+        )
+        belt = edge.buffer(10, quad_segs=6)
+        ground = oracles.Ground(spec, belt, belt.exterior, belt.interiors[0])
+    else:
+        ground = grounds[name]
+    region, total = read_site(ground.spec, {}).region, 0
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        points = ground.scatter(rng, rng.integers(20, 200), spill=rng.choice([0, 6]))
+        radii = rng.uniform(4, rng.uniform(15, 40), len(points))
+        for chain in best_chains(region, np.column_stack([points, radii]), math.inf):
+            seen = shapely.union_all(shapely.buffer(shapely.points(points[chain]), radii[chain] * 1.002, quad_segs=16))
+            for part in shapely.get_parts(ground.polygon.difference(seen)):
+                assert max(part.distance(ground.entry), part.distance(ground.exit)) > 1e-6, seed
+            total += 1
+    assert total > 40

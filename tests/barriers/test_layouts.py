@@ -147,3 +147,8 @@ def test_the_radius_of_a_sensing_model_is_stated():
     notes = audit({}, sensing="shadowing").reading.notes
     assert notes == motewatch.simulate("100x40", sensors=5, range=12, sensing="shadowing", trials=1).notes
     assert f"12 m as {np.round(radius, 3)} m" in notes[0]
+
+
+def test_a_row_with_no_position_is_left_out():
+    result = audit({"x": [10, "-", 50, 70, 90], "y": [20, None, 20, 20, 20]})
+    assert (result.barriers, result.reading.left_out) == (0, {"no position": ("b",)})

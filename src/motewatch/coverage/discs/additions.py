@@ -20,7 +20,7 @@ from motewatch.coverage.site.regions import ClosedRegion, Region
 from motewatch.coverage.site.walls import END, START, in_sight
 
 MAX_REPAIRED = 250_000
-_PRUNING_WORK = 1e8  # sensors times runs of wall, counted while trying to leave each addition out
+_PRUNING_WORK = 6e7  # sensors counted, weighted by the length of the walls, while trying to leave each addition out
 
 
 class Additions(NamedTuple):
@@ -75,7 +75,10 @@ def _best_of_views(
 
 def _pruned(region: Region, discs: Floats, barriers: int, spacing: Spacing, points: Floats) -> Floats:
     """Without each point that the others make needless, if there is time to try them all."""
-    if len(points) * (len(points) + len(discs)) * len(region.views()) * (1 + len(region.walls.boxes)) <= _PRUNING_WORK:
+    if (
+        len(points) * (len(points) + len(discs)) * len(region.views()) * (1 + len(region.walls.edges) // 100)
+        <= _PRUNING_WORK
+    ):
         for place in range(len(points) - 1, -1, -1):
             fewer = np.delete(points, place, axis=0)
             if (

@@ -141,31 +141,28 @@ class Columns:
                 self.use(meaning, column)
         return out
 
-    def angles(self, column: str, hemispheres: str) -> Floats:
-        """Degrees, from numbers or from text such as 52.155N and 52°09'18.6"N."""
-        values = self.table.parse(column)[0].copy()
-        for index in np.flatnonzero(~np.isfinite(values)).tolist():
-            cell = self.table.frame[column][index]
-            text = re.sub(r"(\d)m\s*([\d.]+)s", r"\1'\2", str(cell).strip().replace(",", ".")).upper()
-            if not (found := _ANGLE.fullmatch(text)):
-                self.table.fail(
-                    index,
-                    f"{column!r} is empty" if cell is None else f"{str(cell)[:40]!r} in {column!r} is not an angle",
-                )
-            before, sign, whole, minutes, seconds, after = found.groups()
-            if (letter := before + after) and letter not in list(hemispheres):
-                self.table.fail(
-                    index, f"{cell!r} in {column!r} should be {' or '.join(hemispheres)}. The columns may be swapped"
-                )
-            if (
-                (sign == "-" and letter)
-                or max(float(minutes or 0), float(seconds or 0)) > 60
-                or (minutes and "." in whole)
-            ):
-                self.table.fail(index, f"{cell!r} in {column!r} is not an angle")
-            size = float(whole) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
-            values[index] = -size if sign == "-" or letter == hemispheres[1] else size
-        return values
+
+def angles(table: Table, column: str, hemispheres: str) -> Floats:
+    """Degrees, from numbers or from text such as 52.155N and 52°09'18.6"N."""
+    values = table.parse(column)[0].copy()
+    for index in np.flatnonzero(~np.isfinite(values)).tolist():
+        cell = table.frame[column][index]
+        text = re.sub(r"(\d)m\s*([\d.]+)s", r"\1'\2", str(cell).strip().replace(",", ".")).upper()
+        if not (found := _ANGLE.fullmatch(text)):
+            table.fail(
+                index,
+                f"{column!r} is empty" if cell is None else f"{str(cell)[:40]!r} in {column!r} is not an angle",
+            )
+        before, sign, whole, minutes, seconds, after = found.groups()
+        if (letter := before + after) and letter not in list(hemispheres):
+            table.fail(
+                index, f"{cell!r} in {column!r} should be {' or '.join(hemispheres)}. The columns may be swapped"
+            )
+        if (sign == "-" and letter) or max(float(minutes or 0), float(seconds or 0)) > 60 or (minutes and "." in whole):
+            table.fail(index, f"{cell!r} in {column!r} is not an angle")
+        size = float(whole) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
+        values[index] = -size if sign == "-" or letter == hemispheres[1] else size
+    return values
 
 
 def _names_a_range(column: str) -> bool:

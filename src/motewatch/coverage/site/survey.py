@@ -14,7 +14,7 @@ from motewatch.core.errors import MotewatchError
 from motewatch.core.files import PathLike
 from motewatch.core.outputs import check_output
 from motewatch.core.tables import Table, check_table_output, read_table, typed_cells, write_table
-from motewatch.coverage.site.columns import Columns
+from motewatch.coverage.site.columns import Columns, angles
 from motewatch.coverage.site.coordinates import (
     LOCAL,
     NAME_THE_SYSTEM,
@@ -181,14 +181,11 @@ def _from_table(columns: Columns, site: Site, given: System | None) -> Survey:
         points = shapely.get_coordinates(shapes)
     elif form == "longitude":
         position = _pair(columns, "longitude", "latitude", "deg")
-        points = np.column_stack(
-            [columns.angles(position["longitude"], "EW"), columns.angles(position["latitude"], "NS")]
-        )
+        points = _points(columns, position)
     else:
         unit = site.coordinates.in_system(given or site.coordinates.system).unit
         position = _pair(columns, "x", "y", "deg" if unit > 1000 else "ft" if 0.3 < unit < 0.31 else "m")
-        points = table.matrix(list(position.values()))
-        table.refuse_rows((np.abs(points) > 1e9).any(axis=1), "the position is absurdly far away")
+        points = _points(columns, position)
     if form == "longitude":
         system = (
             next((each for each in (given, site.coordinates.system) if each is not None and is_degrees(each)), None)
@@ -217,6 +214,21 @@ def _pair(columns: Columns, first: str, second: str, unit: str) -> dict[str, str
                 f"Its columns are: {columns.table.listing()}."
             )
     return pair  # type: ignore[return-value]
+
+
+def _points(columns: Columns, position: dict[str, str]) -> Floats:
+    """NaN for a row that has neither coordinate."""
+    placed = ~np.logical_and(*(columns.table.parse(column)[1] for column in position.values()))
+    table = columns.table if placed.all() else columns.table.take(np.flatnonzero(placed))
+    points = np.full((len(placed), 2), np.nan)
+    if "x" in position:
+        points[placed] = table.matrix(list(position.values()))
+    else:
+        points[placed] = np.column_stack(
+            [angles(table, position["longitude"], "EW"), angles(table, position["latitude"], "NS")]
+        )
+    columns.table.refuse_rows((np.abs(points) > 1e9).any(axis=1), "the position is absurdly far away")
+    return points
 
 
 def _parse_wkt(table: Table, column: str) -> Array:
@@ -267,7 +279,7 @@ def _fit_for_site(source: str, system: System, site: Site, points: Floats) -> Sy
             f"{source} is in local metres, but {site.region} is in {site.coordinates.name}. Name the layout's system "
             f"with `crs`."
         )
-    if not is_degrees(system) and len(points):
+    if not is_degrees(system) and len(points := points[~np.isnan(points[:, 0])]):
         steps = points[0] + np.array([(0.0, 0), (100, 0), (0, 100)])
         if np.allclose(
             np.hypot(*np.diff(Coordinates.about(system, steps, source).to_metres(steps[[1, 0, 2]]), axis=0).T),

@@ -10,7 +10,7 @@ from motewatch.core.compiled import compiled, inlined
 
 # Ranges grow by this share, so that discs which touch still overlap after rounding.
 TOLERANCE = 1e-9
-_RUN = 24
+_RUN = 16
 
 # What a sensor is to the kernels, as bits.
 START = 1  # sees the side where chains begin
@@ -41,10 +41,13 @@ class Seam(NamedTuple):
 
 
 class Walls(NamedTuple):
-    """A polygon, as rows (x1, y1, x2, y2) with the ground on their left; or, with no rows, circles about the origin."""
+    """A polygon, as rows (x1, y1, x2, y2) with the ground on their left; or, with no rows, circles about the origin.
+
+    Four more columns hold the bounds of each row's run of edges, by which far runs are passed over. They share the
+    array because every call of a kernel counts references to each array that it is handed.
+    """
 
     edges: Floats
-    boxes: Floats  # west, south, east and north of each run of edges, by which far ones are passed over
     inner: float = 0.0
     outer: float = 0.0
     seam: Seam = Seam()
@@ -54,15 +57,16 @@ def walls_of(edges: Floats, seam: Seam = Seam()) -> Walls:  # noqa: B008
     runs, pad = np.arange(0, len(edges), _RUN), TOLERANCE * np.abs(edges).max(initial=0)
     low = np.minimum.reduceat(np.minimum(edges[:, :2], edges[:, 2:]), runs) - pad
     high = np.maximum.reduceat(np.maximum(edges[:, :2], edges[:, 2:]), runs) + pad
-    return Walls(edges, np.hstack([low, high]), seam=seam)
+    return Walls(np.hstack([edges, np.hstack([low, high])[np.arange(len(edges)) // _RUN]]), seam=seam)
 
 
 @inlined
-def _edges_near(walls: Walls, run: int, west: float, south: float, east: float, north: float) -> range:
-    """The edges of a run, or none if the run misses a box."""
-    boxes = walls.boxes
-    misses = boxes[run, 0] > east or boxes[run, 1] > north or boxes[run, 2] < west or boxes[run, 3] < south
-    return range(run * _RUN, 0 if misses else min(len(walls.edges), (run + 1) * _RUN))
+def _run_near(edges: Floats, first: int, west: float, south: float, east: float, north: float) -> range:
+    """The run that begins at an edge, or no edges if it misses a box."""
+    near = (
+        (edges[first, 4] <= east) & (edges[first, 5] <= north) & (edges[first, 6] >= west) & (edges[first, 7] >= south)
+    )
+    return range(first, min(len(edges), first + _RUN) * near)
 
 
 def edges_of(points: Floats) -> Floats:
@@ -95,8 +99,8 @@ def inside(walls: Walls, x: float, y: float) -> bool:
     if not len(edges):
         return walls.inner**2 <= x * x + y * y <= walls.outer**2
     odd = False
-    for run in range(len(walls.boxes)):
-        for edge in _edges_near(walls, run, x, y, math.inf, y):
+    for first in range(0, len(edges), _RUN):
+        for edge in _run_near(edges, first, x, y, math.inf, y):
             ay, by = edges[edge, 1], edges[edge, 3]
             if (ay > y) != (by > y):
                 odd ^= x < edges[edge, 0] + (y - ay) / (by - ay) * (edges[edge, 2] - edges[edge, 0])
@@ -146,8 +150,8 @@ def shared_point(walls: Walls, x1: float, y1: float, r1: float, x2: float, y2: f
         return x, y
     # The overlap is convex and partly outside, so it reaches the region only if it meets a wall.
     edges = walls.edges
-    for run in range(len(walls.boxes)):
-        for edge in _edges_near(walls, run, x1 - r1, y1 - r1, x1 + r1, y1 + r1):
+    for first in range(0, len(edges), _RUN):
+        for edge in _run_near(edges, first, x1 - r1, y1 - r1, x1 + r1, y1 + r1):
             low1, high1 = _chord(edges, edge, x1, y1, r1)
             if low1 <= 1 and high1 >= 0:
                 low2, high2 = _chord(edges, edge, x2, y2, r2)
@@ -175,8 +179,8 @@ def in_sight(walls: Walls, x1: float, y1: float, x2: float, y2: float) -> bool:
         squared = dx * dx + dy * dy
         share = min(1.0, max(0.0, -(x1 * dx + y1 * dy) / squared)) if squared > 0 else 0.0
         return (x1 + share * dx) ** 2 + (y1 + share * dy) ** 2 >= walls.inner**2 * (1 - TOLERANCE)
-    for run in range(len(walls.boxes)):
-        for edge in _edges_near(walls, run, min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)):
+    for first in range(0, len(edges), _RUN):
+        for edge in _run_near(edges, first, min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)):
             ax, ay = edges[edge, 0] - x1, edges[edge, 1] - y1
             ex, ey = edges[edge, 2] - edges[edge, 0], edges[edge, 3] - edges[edge, 1]
             turn = dx * ey - dy * ex
@@ -203,9 +207,9 @@ def seam_crossings(seam: Seam, x1: float, y1: float, x2: float, y2: float) -> in
 
 
 @compiled
-def sees_separate_parts(walls: Walls, xs: Floats, ys: Floats, rs: Floats) -> Flags:
-    """Which discs meet a polygon in more than one piece, as across the gap of a hairpin bend."""
-    edges, result = walls.edges, np.zeros(len(xs), np.bool_)
+def roles_at_walls(walls: Walls, xs: Floats, ys: Floats, rs: Floats) -> Array:
+    """DOUBTFUL for a disc that meets a wall; SPLIT too if it sees several pieces of the polygon, as at a hairpin."""
+    edges, result = walls.edges, np.zeros(len(xs), np.uint8)
     following = np.arange(1, len(edges) + 1)
     ring_start = 0
     for edge in range(len(edges)):
@@ -215,12 +219,14 @@ def sees_separate_parts(walls: Walls, xs: Floats, ys: Floats, rs: Floats) -> Fla
     for sensor in range(len(xs)):
         x, y, r = xs[sensor], ys[sensor], rs[sensor]
         stretches = 0  # of wall within the disc
-        for run in range(len(walls.boxes)):
-            for edge in _edges_near(walls, run, x - r, y - r, x + r, y + r):
+        for first in range(0, len(edges), _RUN):
+            for edge in _run_near(edges, first, x - r, y - r, x + r, y + r):
                 low, high = _chord(edges, edge, x, y, r)
+                if low >= 1 or high < -1e-12:
+                    continue
                 # A corner on the circle could hide a stretch; assume the worst.
-                result[sensor] |= min(abs(low), abs(high)) < 1e-12
-                if not 0 <= low < 1:
+                result[sensor] |= DOUBTFUL | SPLIT * (min(abs(low), abs(high)) < 1e-12)
+                if low < 0:
                     continue
                 last = edge
                 while high >= 1 and following[last] != edge:
@@ -230,7 +236,8 @@ def sees_separate_parts(walls: Walls, xs: Floats, ys: Floats, rs: Floats) -> Fla
                     entries[stretches, axis] = edges[edge, axis] * (1 - low) + edges[edge, axis + 2] * low - centre
                     exits[stretches, axis] = edges[last, axis] * (1 - high) + edges[last, axis + 2] * high - centre
                 stretches += 1
-        result[sensor] |= stretches > 1 and not _one_outline(entries, exits, stretches)
+        if stretches > 1 and not _one_outline(entries, exits, stretches):
+            result[sensor] |= SPLIT
     return result
 
 

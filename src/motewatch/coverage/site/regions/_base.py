@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -173,7 +174,11 @@ class ClosedRegion(Region):
         """A line inside the region, counter-clockwise from a point before the seam to one after it."""
 
     def views(self) -> Sequence[Region]:
-        return [self, *(self.cut_at(turn / _SEAMS) for turn in range(1, _SEAMS))]
+        return [self, *self._other_cuts]
+
+    @cached_property
+    def _other_cuts(self) -> list["ClosedRegion"]:
+        return [self.cut_at(turn / _SEAMS) for turn in range(1, _SEAMS)]
 
     def from_seam(self, x: Floats, y: Floats) -> Point:
         """How far points lie along the seam, and to its left."""

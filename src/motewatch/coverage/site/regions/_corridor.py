@@ -48,8 +48,8 @@ class Corridor(Polygonal):
         )
 
     def roles(self, x: Floats, y: Floats, r: Floats, all_within: bool) -> Array:
-        role = super().roles(x, y, r, all_within or not self.convex)
-        return role if self.convex else role | self.bend_roles(x, y, r)
+        role = super().roles(x, y, r, all_within)
+        return role if self.convex else role | self.wall_roles(x, y, r)
 
     def for_lower_bound(self, x: Floats, y: Floats, role: Array) -> Array:
         """A sensor that sees an end only across a gap does not start or end a chain."""

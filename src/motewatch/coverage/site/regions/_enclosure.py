@@ -10,7 +10,7 @@ import shapely
 from motewatch.core.arrays import Array, Floats
 from motewatch.coverage.site.regions._base import ClosedRegion, Geometry, as_role, points_along, walk
 from motewatch.coverage.site.regions._polygon import Polygonal, filled, stretch, wall_edges
-from motewatch.coverage.site.walls import END, SPLIT, START, Seam, Walls, walls_of
+from motewatch.coverage.site.walls import DOUBTFUL, END, SPLIT, START, Seam, Walls, walls_of
 
 THIN = 0.01  # metres: half the thickness that a point or a line is given
 _SEAM_CHOICES = 8
@@ -43,11 +43,13 @@ class Enclosure(Polygonal, ClosedRegion):
         return other
 
     def roles(self, x: Floats, y: Floats, r: Floats, all_within: bool) -> Array:
-        role = self.bend_roles(x, y, r) | self.seam_roles(x, y, r)
+        role = self.wall_roles(x, y, r) | self.seam_roles(x, y, r)
+        if not all_within:
+            role |= as_role(~self.contains(x, y), DOUBTFUL)
         # A step within a disc that holds an end of the seam could pass round that end.
         along, left = self.from_seam(x, y)
         role |= as_role(
-            np.minimum(np.abs(along), np.abs(along - self.walls.seam.length)) ** 2 + left**2 <= r * r, SPLIT
+            np.minimum(np.abs(along), np.abs(along - self.walls.seam.length)) ** 2 + left**2 <= r * r, SPLIT | DOUBTFUL
         )
         hull = shapely.get_coordinates(self._core.convex_hull)
         covers_all = np.flatnonzero(np.hypot(x - hull[0, 0], y - hull[0, 1]) <= r)

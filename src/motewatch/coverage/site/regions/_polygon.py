@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 
 from motewatch.core.arrays import Array, Floats
-from motewatch.coverage.site.regions._base import Geometry, Point, Region, as_role, points_along, walk
-from motewatch.coverage.site.walls import DOUBTFUL, SPLIT, edges_of, nearest_on_line, sees_separate_parts
+from motewatch.coverage.site.regions._base import Geometry, Point, Region, points_along, walk
+from motewatch.coverage.site.walls import edges_of, nearest_on_line, roles_at_walls
 
 MAX_CORNERS = 20_000
 
@@ -29,10 +29,8 @@ class Polygonal(Region):
     def progress(self, x: Floats, y: Floats) -> Floats:
         return nearest_on_line(self._course, x.ravel(), y.ravel())[2].reshape(x.shape)
 
-    def bend_roles(self, x: Floats, y: Floats, r: Floats) -> Array:
-        """The roles that walls which bend inwards give to every sensor."""
-        split = sees_separate_parts(self.walls, x.ravel(), y.ravel(), r.ravel()).reshape(x.shape)
-        return as_role(split, SPLIT) | np.uint8(DOUBTFUL)
+    def wall_roles(self, x: Floats, y: Floats, r: Floats) -> Array:
+        return roles_at_walls(self.walls, x.ravel(), y.ravel(), r.ravel()).reshape(x.shape)
 
     def rough(self, line: Floats) -> Floats:
         tolerance = self._polygon.area / self._polygon.length / 2

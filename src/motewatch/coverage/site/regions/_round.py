@@ -23,7 +23,7 @@ class _Round(Region):
     def __init__(self, inner: float, outer: float) -> None:
         self.inner, self.outer = inner, outer
         self.bounds = (-outer, -outer, outer, outer)
-        self.walls = Walls(np.empty((0, 4)), np.empty((0, 4)), inner, outer)
+        self.walls = Walls(np.empty((0, 8)), inner, outer)
 
     def scatter(self, u: Floats, v: Floats) -> Point:
         radius = np.sqrt(self.inner**2 + u * (self.outer**2 - self.inner**2))
