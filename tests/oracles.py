@@ -89,7 +89,8 @@ def corridor(path, line, width):
     centre = shapely.LineString(line)
     shape = centre.buffer(width / 2, cap_style="flat", quad_segs=6)
     offsets = (centre.offset_curve(side * width / 2).buffer(width / 100) for side in (-1, 1))
-    entry, exit = (shape.exterior.intersection(offset) for offset in offsets)
+    walls = shape.exterior.difference(shapely.MultiPoint([line[0], line[-1]]).buffer(width / 2 - 1e-7, quad_segs=4096))
+    entry, exit = (walls.intersection(offset) for offset in offsets)
     return Ground(spec, shape, entry, exit, convex=False, slack=1e-6)
 
 

@@ -108,6 +108,6 @@ def test_every_chain_among_bending_walls_is_a_barrier(grounds, name, tmp_path):
         for chain in best_chains(region, np.column_stack([points, radii]), math.inf):
             seen = shapely.union_all(shapely.buffer(shapely.points(points[chain]), radii[chain] * 1.002, quad_segs=16))
             for part in shapely.get_parts(ground.polygon.difference(seen)):
-                assert max(part.distance(ground.entry), part.distance(ground.exit)) > 1e-6, seed
+                assert part.is_empty or max(part.distance(ground.entry), part.distance(ground.exit)) > 1e-6, seed
             total += 1
     assert total > 40

@@ -287,3 +287,31 @@ def test_a_file_of_another_format_is_not_opened_whatever_its_name(ending, tmp_pa
     )
     with pytest.raises(MotewatchError, match=f"is not the {ending} file that its name says"):
         motewatch.scatter(tmp_path / f"site{ending}", sensors=1)
+
+
+def test_a_straight_crossing_stays_inside_a_notched_polygon(tmp_path):
+    corners = [(0, 0), (100, 0), (100, 60), (0, 60), (0, 40), (60, 30), (0, 20)]
+    ground = oracles.polygon(tmp_path / "notched.geojson", corners, [0], [2])
+    result = motewatch.audit({"x": [80], "y": [30]}, ground.spec, range=21)
+    assert result.weak_barriers == result.barriers == 1
+    assert ground.polygon.buffer(1e-6).covers(shapely.LineString(result.weak_path))
+
+
+def test_the_upper_bound_is_what_the_breach_proves_with_a_radio_range():
+    result = motewatch.audit({"x": [25, 75], "y": [20, 20]}, "100x50", range=30, radio_range=40)
+    assert (result.barriers, result.upper_bound, len(result.breach.sensors)) == (0, 1, 1)
+
+
+def test_the_public_sites(public_data):
+    border = geopandas.read_file(public_data / "sites/border-fence.zip")
+    for line in border.geometry[::5]:
+        for width in (20, 100):
+            assert len(motewatch.scatter(line, width=width, sensors=1)) == 1
+    airport = public_data / "sites/airport.geojson"
+    fence = geopandas.read_file(airport).to_crs(25833).geometry[0].exterior
+    points = along(fence, 50)
+    whole, holed = (
+        motewatch.audit(xy(kept), airport, width=40, range=30, crs="EPSG:25833")
+        for kept in (points, np.delete(points, [*range(30, 33), *range(150, 170), *range(250, 256)]))
+    )
+    assert (whole.barriers, whole.exact, holed.upper_bound, len(holed.gaps)) == (1, True, 0, 3)
