@@ -151,7 +151,7 @@ def test_a_zip_and_tables_in_memory(tmp_path):
         ("a.csv", b"x,y\n1,2\n3,4,5\n6,7\n", "row 3: cell 3 has no header"),
         ("a.csv", b"x\ty\n1,234\t2\n5\t6\n", "row 2: the comma in '1,234' could mark decimals or thousands"),
         ("a.csv", bytes(range(256)), "not plain text"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read"),
         ("a.jsonl", b'{"x": 1, "y": 2}\n{"x": \n', "row 2: the line is not one valid JSON object"),
         ("a.parquet", b"PAR1 and then nothing", "Cannot read"),
         ("a.xlsx", b"x,y\n1,2\n", "as a workbook"),
