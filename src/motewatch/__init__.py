@@ -8,6 +8,7 @@ from motewatch.core.errors import MotewatchError as MotewatchError
 if TYPE_CHECKING:
     from motewatch.api.captures import counters as counters
     from motewatch.api.demo import demo as demo
+    from motewatch.api.designs import design as design
     from motewatch.api.exporting import export as export
     from motewatch.api.layouts import audit as audit, repair as repair, schedule as schedule
     from motewatch.api.model_files import load_model as load_model
@@ -29,6 +30,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "api.captures": ("counters",),
     "api.demo": ("demo",),
+    "api.designs": ("design",),
     "api.planner": ("scatter",),
     "api.exporting": ("export",),
     "api.layouts": ("audit", "repair", "schedule"),

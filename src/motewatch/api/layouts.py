@@ -1,17 +1,14 @@
 """Questions about a field that exists."""
 
-import os
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
+from motewatch.api.deliverables import Outputs, check_outputs, check_place, deliver, is_plain_layout
 from motewatch.core.errors import check_count
 from motewatch.core.files import PathLike
 from motewatch.core.options import Jobs, ProgressListener, Seed, command
-from motewatch.core.outputs import check_output
 from motewatch.core.progress import silent
 from motewatch.core.seeds import task_seed
 from motewatch.core.tables import check_table_output, write_table
@@ -22,11 +19,10 @@ from motewatch.coverage.random.scenario import FailureChance, check_failure
 from motewatch.coverage.random.trials import Distribution, check_trials, run_trials
 from motewatch.coverage.repair import Repair
 from motewatch.coverage.schedule import Schedule
-from motewatch.coverage.site.gis import is_gis_output
 from motewatch.coverage.site.layout import read_layout
 from motewatch.coverage.site.options import LayoutChoice, LayoutOptions, RegionChoice, TerrainOptions
 from motewatch.coverage.site.regions import MAX_SENSORS
-from motewatch.coverage.site.survey import check_survey_output
+from motewatch.report.client import ClientReport
 from motewatch.report.figures import check_figure_output, save_figure
 
 
@@ -39,7 +35,7 @@ def audit(
     barriers: int = 1,
     failure: FailureChance = 0.0,
     trials: int = 1000,
-    output: PathLike | Sequence[PathLike] = (),
+    output: Outputs = (),
     seed: Seed = 0,
     jobs: Jobs = None,
     progress: ProgressListener = silent,
@@ -56,7 +52,8 @@ def audit(
         range: How far a sensor sees, in metres, if the layout gives it no range of its own.
         barriers: How many barriers are wanted. Each stretch that has fewer is reported as a gap.
         trials: How many random sets of failures to count, when `failure` is above 0.
-        output: Files to write: pictures (.png, .svg or .pdf), or maps for a GIS (.geojson, .gpkg, .kml or .kmz).
+        output: Files to write: pictures (.png, .svg or .pdf), a report for a client (.html), or maps for a GIS
+            (.geojson, .gpkg, .kml or .kmz).
 
     Returns:
         The number of barriers with its proof, the gaps, the critical sensors and the intruder's best path.
@@ -66,9 +63,7 @@ def audit(
         >>> result.barriers, result.paths
         (1, (('a', 'b'),))
     """
-    outputs = [Path(path) for path in ([output] if isinstance(output, str | os.PathLike) else output)]
-    for path in outputs:
-        (check_output if is_gis_output(path) else check_figure_output)(path, layout, region)
+    outputs = check_outputs(output, layout, region, layouts=False)
     failure, wanted = check_failure(failure), check_count("barriers", barriers, 1, MAX_SENSORS)
     surveyed = read_layout(layout, region, range, site)
     result = auditing.audit(surveyed, wanted)
@@ -78,15 +73,7 @@ def audit(
             numbers = np.arange(check_trials(trials, len(surveyed)))
             counts = run_trials(experiment, task_seed(seed), numbers, executor, progress=progress)
         result = replace(result, failures=Distribution.of(counts))
-    for path in outputs:
-        if is_gis_output(path):
-            from motewatch.coverage.audit_map import write_audit_map
-
-            write_audit_map(result, path)
-        else:
-            from motewatch.report.coverage import draw_audit
-
-            save_figure(draw_audit(result), path)
+    deliver(outputs, ClientReport(result))
     return result
 
 
@@ -97,7 +84,7 @@ def repair(
     *,
     barriers: int,
     range: float | None = None,
-    output: PathLike | None = None,
+    output: Outputs | None = None,
     margin: float | None = None,
     picture: PathLike | None = None,
     **site: Unpack[LayoutOptions],
@@ -112,7 +99,8 @@ def repair(
         barriers: How many barriers are wanted.
         range: The range of the new sensors in metres, and of any old ones that have none. By default it is the
             layout's commonest range.
-        output: The whole new layout: a table, or a GIS file (.geojson, .gpkg, .kml, .kmz, .shp or .zip).
+        output: Files to write: the whole new layout (a table, .geojson, .shp or .zip), a report for a client (.html),
+            or the layout with all that the report maps (.gpkg, .kml or .kmz).
         margin: How far a new sensor overlaps its neighbours, in metres; 0.01 by default. Set it to the accuracy
             with which you can place a sensor.
         picture: A .png, .svg or .pdf file in which to draw the new layout.
@@ -125,18 +113,16 @@ def repair(
         1
     """
     check_count("barriers", barriers, 1, MAX_SENSORS)
-    if output is not None:
-        check_survey_output(output, layout, region)
-    if picture is not None:
-        check_figure_output(picture)
+    outputs = check_outputs(output, layout, region, layouts=True)
+    pictures = [] if picture is None else [check_figure_output(picture)]
     result, new = repairing.repair(read_layout(layout, region, range, site), barriers, range, margin, site)
-    if output is not None:
-        new.survey.write(output)
-    if picture is not None:
-        from motewatch.report.coverage import draw_audit
-
-        save_figure(draw_audit(auditing.audit(new), new_from=len(new) - result.added), picture)
-    return replace(result, output=None if output is None else Path(output))
+    check_place(outputs, new)
+    if all(map(is_plain_layout, outputs + pictures)):  # then a large field need not be audited
+        for path in outputs:
+            new.survey.write(path)
+    else:
+        deliver(outputs + pictures, ClientReport(auditing.audit(new, barriers), repair=result))
+    return replace(result, output=next(iter(outputs), None))
 
 
 @command

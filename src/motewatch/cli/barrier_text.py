@@ -10,6 +10,7 @@ from motewatch.cli.display import columns, counted, listed
 if TYPE_CHECKING:
     from motewatch.api.random_fields import Sweep
     from motewatch.coverage.audit import Audit, Path
+    from motewatch.coverage.design.result import Design
     from motewatch.coverage.random.planning import Plan
     from motewatch.coverage.random.simulation import Simulation
     from motewatch.coverage.random.trials import Distribution
@@ -148,7 +149,23 @@ def repair(result: Repair) -> Iterator[str]:
         without = result.added - result.margin_cost
         yield f"The margin costs {result.margin_cost:,} of them: with `margin` 0, {without:,} would do."
     yield from reading(result.reading, result.crossing)
-    yield f"The whole layout is in {result.output}"
+    yield f"The result is in {result.output}"
+
+
+def design(result: Design) -> Iterator[str]:
+    from motewatch.report.wording import money, price_claim, sampling
+
+    yield from price_claim(result)
+    bill = [(item.type, item.count, money(item.price), money(item.total)) for item in result.bill]
+    if bill:
+        yield from columns(("item", "count", "each", "total"), bill)
+    if result.budget is not None:
+        quotes = [(each.barriers, money(each.cost), money(each.lower_bound)) for each in result.curve]
+        yield from columns(("barriers", "cost", "at least"), quotes)
+    yield from sampling(result)
+    yield f"Audited again as written: {counted(result.audited, 'barrier')}."
+    yield from reading(result.reading, result.crossing)
+    yield f"Wrote {', '.join(map(str, result.outputs))}" if result.outputs else "To save the layout, add `output`."
 
 
 def schedule(result: Schedule) -> Iterator[str]:

@@ -74,6 +74,9 @@ COMMANDS = {
         {"output": {"flags": ["--output", "--picture"]}},
     ),
     "repair": Command("Add the fewest sensors that give a layout enough barriers.", barrier_text.repair, _MUST_WRITE),
+    "design": Command(
+        "Choose the cheapest sensors, mounts and headings that give enough barriers.", barrier_text.design
+    ),
     "schedule": Command("Work out who sleeps when, so that batteries last longest.", barrier_text.schedule),
     "sweep": Command("Make a training table by exact simulation.", barrier_text.sweep, _MUST_WRITE),
     "train": Command(

@@ -1,6 +1,6 @@
 """An audit as a GIS file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,13 @@ from motewatch.coverage.site.regions import Geometry
 MAX_FOOTPRINTS = 20_000
 
 
-def write_audit_map(result: Audit, path: PathLike) -> None:
+def write_audit_map(result: Audit, path: PathLike, notes: Iterable[dict[str, Any]] = ()) -> None:
     """Every row of the layout as it was given, then all that the audit found, in the layout's coordinates.
 
-    The property `kind` tells them apart, and so the file can be read again as a layout.
+    The property `kind` tells them apart, and so the file can be read again as a layout. `notes` are rows with no shape.
     """
     layout = result.drawing.layout
-    shapes, records = zip(*_findings(result), strict=True)
+    shapes, records = zip(*_findings(result), *((None, note) for note in notes), strict=True)
     rows, findings = _rows(result), pl.DataFrame(records, infer_schema_length=None)
     own = {*findings.columns, *rows.columns} - {"id", "range"}
     given = layout.survey.properties()

@@ -91,12 +91,12 @@ def draw_audit(audit: "Audit", *, new_from: int | None = None) -> Figure:
     grid = figure.add_gridspec(1 + rows, _ZOOMS_A_ROW, height_ratios=heights)
     for strip, axes in enumerate(grid[0, :].subgridspec(strips, 1).subplots(squeeze=False)[:, 0]):
         axes.set(xlim=(west + strip * span, west + (strip + 1) * span), ylim=(south, north))
-        _draw_site(axes, drawing, new_from)
+        draw_site(axes, drawing, new_from)
         axes.set_ylabel("y (m)" if drawing.layout.coordinates.local else "North (m)")
     axes.set_xlabel("x (m)" if drawing.layout.coordinates.local else "East (m)")
     for place, (number, gap) in enumerate(zooms):
         axes = figure.add_subplot(grid[1 + place // _ZOOMS_A_ROW, place % _ZOOMS_A_ROW])
-        _draw_gap(axes, drawing, gap, reach, new_from)
+        draw_gap(axes, drawing, gap, reach, new_from)
         beside = " and ".join(label(name, 18).replace("\n", " ") for name in drawing.layout.names(gap.between))
         title_lines = f"Gap {number}: {gap.width:,.1f} m wide, {gap.barriers} of {audit.wanted} barriers", beside
         axes.set_title("\nbeside ".join(filter(None, title_lines)), size=9)
@@ -108,15 +108,15 @@ def draw_audit(audit: "Audit", *, new_from: int | None = None) -> Figure:
     return figure
 
 
-def _draw_gap(axes: Axes, drawing: "Drawing", gap: "Opening", reach: float, new_from: int | None) -> None:
+def draw_gap(axes: Axes, drawing: "Drawing", gap: "Opening", reach: float, new_from: int | None) -> None:
     low, high = gap.line.min(axis=0), gap.line.max(axis=0)
     (x, y), half = (low + high) / 2, 0.6 * gap.width + np.clip(1.5 * reach, 10, 3 * gap.width + 15)
     axes.set(xlim=(x - half, x + half), ylim=(y - half, y + half))
     axes.tick_params(labelsize=8)
-    _draw_site(axes, drawing, new_from)
+    draw_site(axes, drawing, new_from)
 
 
-def _draw_site(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
+def draw_site(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
     layout = drawing.layout
     (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
     axes.set(aspect="equal", autoscale_on=False)

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +38,14 @@ class Picture:
     title: str
     figure: "Figure"
     caption: str = ""
+
+    @cached_property
+    def svg(self) -> bytes:
+        return figure_bytes(self.figure, "svg")
+
+
+class Amount(str):
+    """A number in a table that is already written as it should appear."""
 
 
 @dataclass(frozen=True)
@@ -72,21 +81,16 @@ class Destination:
         self, title: str, answer: Sequence[str], blocks: Sequence[Block], provenance: Mapping[str, object]
     ) -> Path:
         """The answer comes first and the provenance last."""
-        from jinja2 import Environment, StrictUndefined
-
-        contents: dict[Path, bytes] = {}
-        parts = [(type(block).__name__, block, self._add_files(block, contents)) for block in blocks]
-        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        environment.filters["short"] = short_number
-        template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
-        page = template.render(title=title, answer=answer, parts=parts, provenance=provenance)
-        write_files(contents | {self.folder / "report.html": page.encode(errors="replace")})
+        contents = {self.folder / "report.html": page(title, answer, blocks, provenance)}
+        for block in blocks:
+            self._add_files(block, contents)
+        write_files(contents)
         return self.folder / "report.html"
 
-    def _add_files(self, block: Block, contents: dict[Path, bytes]) -> str:
-        """Add a block's own files to `contents`. Returns a picture's SVG, encoded for the page."""
+    def _add_files(self, block: Block, contents: dict[Path, bytes]) -> None:
+        """Add a block's own files to `contents`."""
         if not isinstance(block, Picture | Tabular):
-            return ""
+            return
         name = re.sub(r"[^a-z0-9]+", "-", block.title.lower()).strip("-")[:80]
         if isinstance(block, Tabular):
             columns = zip(block.header, zip(*block.rows, strict=True), strict=False)
@@ -94,11 +98,20 @@ class Destination:
             path = self.folder / "tables" / f"{name}.csv"
             contents[path] = table_bytes(pl.DataFrame(cells, dict.fromkeys(block.header, pl.String)), path)
             contents[path.with_suffix(".tex")] = _latex(block).encode()
-            return ""
-        svg = figure_bytes(block.figure, "svg")
+            return
         path = self.folder / "figures" / f"{name}.{self.figure_format}"
-        contents[path] = svg if self.figure_format == "svg" else figure_bytes(block.figure, self.figure_format)
-        return base64.b64encode(svg).decode()
+        contents[path] = block.svg if self.figure_format == "svg" else figure_bytes(block.figure, self.figure_format)
+
+
+def page(title: str, answer: Sequence[str], blocks: Sequence[Block], provenance: Mapping[str, object]) -> bytes:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"short": short_number, "base64": lambda content: base64.b64encode(content).decode()}
+    environment.tests["amount"] = lambda cell: isinstance(cell, Amount) or not isinstance(cell, str)
+    template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+    parts = [(type(block).__name__, block) for block in blocks]
+    return template.render(title=title, answer=answer, parts=parts, provenance=provenance).encode(errors="replace")
 
 
 def _latex(table: Tabular) -> str:

@@ -15,12 +15,11 @@ from scipy.spatial import Delaunay
 from shapely.ops import substring
 
 from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.core.compiled import compiled
 from motewatch.coverage.footprints.crossing import typical_size
 from motewatch.coverage.footprints.flow import Flow, cheapest_walk, max_flow, winding_cycles
 from motewatch.coverage.footprints.graph import Graph
 from motewatch.coverage.footprints.inputs import Geometry
-from motewatch.coverage.footprints.overlap import turn
+from motewatch.coverage.footprints.overlap import turns_between
 from motewatch.coverage.footprints.shapes import TOUCH
 
 MAX_SHORTFALL = 50  # barriers above the count up to which gaps are sought
@@ -141,7 +140,7 @@ class Mesh:
 
     def turns(self, starts: Floats, ends: Floats, asset: int) -> Ints:
         centres = self.graph.centres
-        return _turns(starts, ends, centres[asset]) if len(centres) else np.zeros(len(starts), np.int64)
+        return turns_between(starts, ends, centres[asset]) if len(centres) else np.zeros(len(starts), np.int64)
 
 
 def _bridges(flow: Flow, mesh: Mesh) -> tuple[list[Opening], Graph | None]:
@@ -301,11 +300,3 @@ def _alongside(bridge: Opening, line: Geometry, mesh: Mesh) -> bool:
 
 def _middle(line: Floats) -> Floats:
     return np.array(shapely.LineString(line).interpolate(0.5, normalized=True).coords[0])
-
-
-@compiled
-def _turns(starts: Floats, ends: Floats, centre: Floats) -> Ints:
-    turns = np.empty(len(starts), np.int64)
-    for step in range(len(starts)):
-        turns[step] = turn(starts[step, 0], starts[step, 1], ends[step, 0], ends[step, 1], centre[0], centre[1])
-    return turns

@@ -101,6 +101,14 @@ def turn(x1: float, y1: float, x2: float, y2: float, cx: float, cy: float) -> in
 
 
 @compiled
+def turns_between(starts: Floats, ends: Floats, centre: Floats) -> Ints:
+    turns = np.empty(len(starts), np.int64)
+    for step in range(len(starts)):
+        turns[step] = turn(starts[step, 0], starts[step, 1], ends[step, 0], ends[step, 1], centre[0], centre[1])
+    return turns
+
+
+@compiled
 def _meetings(
     parts: Parts, centres: Floats, members: Ints, begins: Ints, first: Ints, split: int, room: int
 ) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from motewatch.coverage.site.walls import TOLERANCE
 TOUCH = 1e-6  # metres within which straight edges touch
 
 _IN_WALL, _OFF_WALL = 0.05, 0.01  # a sensor this far inside or outside a wall is mounted on it
-_TERRAIN_SIDES = 96
+TERRAIN_SIDES = 96
 _TILE_CORNERS = 48
 
 # "inner" lies within the footprint, and "outer" covers it. "proved" lies within it once cut to the sensor's range.
@@ -89,7 +89,7 @@ def outlines(ground: Ground, devices: Devices, sides: int, fit: Fit) -> Shapes:
     chords = hilly & (fit == "proved")
     shapes = joined(
         _sectors(ground, devices, np.flatnonzero(seeing & ~chords), sides, fit),
-        _sectors(ground, devices, np.flatnonzero(seeing & chords), _TERRAIN_SIDES, "inner"),
+        _sectors(ground, devices, np.flatnonzero(seeing & chords), TERRAIN_SIDES, "inner"),
         _beams(ground, devices),
     )
     cut = hilly[shapes.owner]

@@ -20,8 +20,8 @@ from motewatch.coverage.site.reading import MAX_HEIGHT, read_site
 from motewatch.coverage.site.regions import MAX_LENGTH, MIN_LENGTH, Region, check_length
 from motewatch.coverage.site.survey import Survey, read_survey
 
-_SENSOR_HEIGHT = 2.0
-_ON_THE_WALL = 0.05  # metres by which a sensor that is fixed to a wall may be drawn within it
+SENSOR_HEIGHT = 2.0
+ON_THE_WALL = 0.05  # metres by which a sensor that is fixed to a wall may be drawn within it
 _GATEWAY = r"^(.* )?(gateway|gw|base ?station|sink|border router|coordinator)$"
 _RELAY = r"^(.* )?(relay|repeater)$"
 
@@ -132,7 +132,7 @@ def layout_of(survey: Survey, site: Site, range: float | None, options: Mapping[
     table, notes = survey.table, [*site.notes, *survey.notes]
     columns = Columns(table, options.get("column", ()))
     columns.used |= survey.position
-    ids, points = _ids(columns, survey), _in_metres(survey)
+    ids, points = row_ids(columns, survey), in_metres(survey)
     mounts = None if (column := columns.only("mount")) is None else table.frame[column].cast(pl.String)
 
     # Each row that does not count is left out for the first reason that holds.
@@ -166,10 +166,10 @@ def layout_of(survey: Survey, site: Site, range: float | None, options: Mapping[
         heading = heading + site.coordinates.north(discs[:, :2])
     min_range = np.nan_to_num(columns.numbers("min_range", counts, 0, MAX_LENGTH, " metres"))
     _refuse_sensors(columns, rows, (min_range >= nominal) & (nominal > 0), "its dead zone is as large as its range")
-    height = np.broadcast_to(_SENSOR_HEIGHT, len(rows))
+    height = np.broadcast_to(SENSOR_HEIGHT, len(rows))
     if site.terrain is not None:
         usual = options.get("sensor_height")
-        usual = _SENSOR_HEIGHT if usual is None else check_number("sensor_height (metres)", usual, 0, MAX_HEIGHT)
+        usual = SENSOR_HEIGHT if usual is None else check_number("sensor_height (metres)", usual, 0, MAX_HEIGHT)
         height = np.nan_to_num(columns.numbers("height", counts, 0, MAX_HEIGHT, " metres"), nan=usual)
     detection = columns.numbers("detection", counts, 0, 1)
     _refuse_misplaced(survey, site, rows[nominal > 0], discs[nominal > 0])
@@ -200,7 +200,7 @@ def layout_of(survey: Survey, site: Site, range: float | None, options: Mapping[
     )
 
 
-def _ids(columns: Columns, survey: Survey) -> pl.Series:
+def row_ids(columns: Columns, survey: Survey) -> pl.Series:
     """From the first such column that is filled; else each row's number from 1."""
     table = columns.table
     gaps = {name: table.frame[name].null_count() for name in columns.candidates("id")}
@@ -222,7 +222,7 @@ def _ids(columns: Columns, survey: Survey) -> pl.Series:
     return ids
 
 
-def _in_metres(survey: Survey) -> Floats:
+def in_metres(survey: Survey) -> Floats:
     if is_degrees(survey.coordinates.system):
         cause = "longitude must be within 180 and latitude within 90 degrees. They may be swapped"
         survey.table.refuse_rows((np.abs(survey.points) > (360, 90)).any(axis=1), cause)
@@ -232,6 +232,11 @@ def _in_metres(survey: Survey) -> Floats:
         given & ~np.isfinite(points).all(axis=1), f"the position is not in {survey.coordinates.name}"
     )
     return points if given.all() else np.where(given[:, None], points, np.nan)
+
+
+def senses_nothing(columns: Columns) -> Flags:
+    """Which rows are gateways or relays."""
+    return _of_type(columns, _GATEWAY) | _of_type(columns, _RELAY)
 
 
 def _of_type(columns: Columns, pattern: str) -> Flags:
@@ -326,7 +331,7 @@ def _refuse_indoors(columns: Columns, site: Site, ids: pl.Series, rows: Ints, di
         return
     import shapely
 
-    rooms = shapely.buffer(np.array(site.buildings, object), -_ON_THE_WALL, quad_segs=1)
+    rooms = shapely.buffer(np.array(site.buildings, object), -ON_THE_WALL, quad_segs=1)
     for sensor, building in shapely.STRtree(rooms).query(shapely.points(discs[:, :2]), "intersects").T:
         name, label = ids[int(rows[sensor])], site.landmarks["building"][building].label
         cause = f"sensor {name!r} is inside the building that is {label} of {site.region}, and so sees nothing"

@@ -32,7 +32,8 @@ from motewatch.coverage.site.reading import check_system_used, given_system
 from motewatch.coverage.site.regions import MAX_SENSORS
 
 # The values of `kind` that an audit's map gives to all that is not a row of the layout.
-DRAWN_KINDS = ("barrier", "breach", "best path", "gap", "footprint", "region", *ROLES[:-1], "site gateway")
+_WORDS = ("verdict", "bill", "assumption")
+DRAWN_KINDS = (*_WORDS, "barrier", "breach", "best path", "gap", "footprint", "region", *ROLES[:-1], "site gateway")
 
 _POSITIONS = ("x", "y", "longitude", "latitude", "wkt")
 
@@ -111,7 +112,7 @@ def check_survey_output(path: PathLike, *inputs: object) -> None:
     (check_output if is_gis_output(path) else check_table_output)(path, *inputs)
 
 
-def read_survey(source: Any, site: Site, options: LayoutOptions) -> Survey:
+def read_survey(source: Any, site: Site, options: LayoutOptions, *, of_mounts: bool = False) -> Survey:
     system = given_system(options)
     table = read_features(source, "the layout") if is_gis(source) else read_table(source, allow_empty=True)
     if len(table) > MAX_SENSORS:
@@ -120,7 +121,7 @@ def read_survey(source: Any, site: Site, options: LayoutOptions) -> Survey:
         table = table.take(picked(table, conditions, "layout_where"))
     if isinstance(table, Features):
         shared = isinstance(source, str | os.PathLike) and Path(source).resolve() == site.source
-        survey = _from_features(_sensor_features(table, site, shared), site, system)
+        survey = _from_features(table if of_mounts else _sensor_features(table, site, shared), site, system)
     else:
         survey = _from_table(Columns(table, options.get("column", ())), site, system)
     check_system_used(system, site.coordinates, survey.coordinates)

@@ -1,0 +1,81 @@
+"""The types of sensor that can be bought."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from motewatch.core.arrays import Floats
+from motewatch.core.errors import MotewatchError, about
+from motewatch.core.tables import read_table
+from motewatch.coverage.site.columns import Columns
+from motewatch.coverage.site.layout import senses_nothing
+from motewatch.coverage.site.reading import MAX_HEIGHT
+from motewatch.coverage.site.regions import MAX_LENGTH, MIN_LENGTH
+
+MAX_PRICE = 1e12
+MAX_TYPES = 200
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    names: tuple[str, ...]
+    price: Floats
+    range: Floats
+    fov: Floats
+    min_range: Floats
+    height: Floats  # NaN where none is given
+    detection: Floats  # likewise
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@about("catalogue")
+def read_catalogue(source: Any, wanted: tuple[str, ...] = ()) -> Catalogue:
+    """With `wanted`, only the types of those names."""
+    table = read_table(source, name="the catalogue")
+    named = table.require("type", "name", "model", "sensor type")
+    names = table.text(named)
+    table.refuse_rows(~names.is_first_distinct().to_numpy(), "this type is listed twice")
+    for name in wanted:
+        if name not in names:
+            known = ", ".join(map(repr, names[:MAX_TYPES]))
+            raise MotewatchError(f"{table.source} has no type {name!r}. Its types are: {known}.", "types")
+    if wanted:
+        table = table.take(np.flatnonzero(names.is_in(wanted).to_numpy()))
+    if len(table) > MAX_TYPES:
+        raise MotewatchError(f"{table.source} has {len(table):,} types; the limit is {MAX_TYPES}. Pick some `types`.")
+    columns, rows = Columns(table, {"type": named}), np.ones(len(table), bool)
+    table.refuse_rows(senses_nothing(columns), "in a layout this name means a radio, not a sensor. Rename or remove it")
+    price, reach = prices(columns), columns.numbers("range", rows, MIN_LENGTH, MAX_LENGTH, " metres")
+    for meaning, values in (("price", price), ("range", reach)):
+        if meaning not in columns.used:
+            table.require(meaning)
+        table.refuse_rows(np.isnan(values), f"{columns.used.get(meaning, meaning)!r} is empty")
+    fov = np.nan_to_num(columns.numbers("fov", rows, 1, 360, " degrees"), nan=360)
+    min_range = np.nan_to_num(columns.numbers("min_range", rows, 0, MAX_LENGTH, " metres"))
+    table.refuse_rows(min_range >= reach, "its dead zone is as large as its range")
+    height = columns.numbers("height", rows, 0, MAX_HEIGHT, " metres")
+    detection = columns.numbers("detection", rows, 0, 1)
+    table.refuse_rows(detection == 0, "a sensor that never detects cannot be part of a barrier")
+    columns.use("type", named)
+    return Catalogue(tuple(table.text(named)), price, reach, fov, min_range, height, detection, unused(columns))
+
+
+def prices(columns: Columns) -> Floats:
+    """NaN where there is none."""
+    table = columns.table
+    if (column := table.find("price", "cost", "unit price", "unit cost", "mount price", "mount cost")) is None:
+        return np.full(len(table), np.nan)
+    values = table.numbers(columns.use("price", column), allow_missing=True)
+    table.refuse_rows(values < 0, f"{column!r} is negative. A price is 0 or more")
+    table.refuse_rows(values > MAX_PRICE, f"{column!r} is above {MAX_PRICE:,.0f}")
+    return values
+
+
+def unused(columns: Columns) -> tuple[str, ...]:
+    """A note on the columns that played no part, if there are any."""
+    others = [repr(name) for name in columns.table.columns if name not in columns.used.values()]
+    return (f"Not used from {columns.table.source}: {', '.join(others[:40])}.",) if others else ()

@@ -1,0 +1,166 @@
+"""The choice, with the geometry gone: a graph of priced sensors on priced mounts, in which a barrier is a loop."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from motewatch.core.arrays import Array, Flags, Floats, Ints
+from motewatch.core.compiled import compiled
+from motewatch.coverage.footprints.graph import Graph
+from motewatch.coverage.footprints.overlap import turns_between
+
+_PASSES = 3
+
+
+class Plan(NamedTuple):
+    """A valid answer."""
+
+    cost: float
+    barriers: list[Ints]  # each one's nodes
+    relays: Ints  # mounts that get a sensor only to pass reports on
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A node is one piece of a footprint. Obstacles and sides belong to the last sensor and mount, which are free.
+
+    Turns are counted from mount to mount, so a short way between two nodes of one mount makes none.
+
+    Attributes:
+        sensor: Each node's sensor.
+        size: Each node's extent in metres.
+        around: For each asset and node, whether the node lies so far round the asset from its mount that a short way
+            may yet make a turn.
+        price: Each sensor's.
+        sensor_mount: Each sensor's mount.
+        mount_price: Each mount's.
+        sides: The node of both sides on open ground, else -1.
+    """
+
+    first: Ints
+    head: Array
+    turns: Array
+    sensor: Ints
+    size: Floats
+    around: Flags
+    price: Floats
+    sensor_mount: Ints
+    mount_price: Floats
+    sides: int
+
+    def __len__(self) -> int:
+        return len(self.sensor)
+
+    @cached_property
+    def mount(self) -> Ints:
+        return self.sensor_mount[self.sensor]
+
+    @cached_property
+    def tail(self) -> Array:
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.first))
+
+    @cached_property
+    def shared(self) -> Flags:
+        return np.asarray(self.sensor == len(self.price) - 1)
+
+    def sensors_of(self, nodes: Ints) -> Ints:
+        """In order, each once."""
+        return np.fromiter(dict.fromkeys(self.sensor[nodes[~self.shared[nodes]]].tolist()), np.int64)
+
+    def mounts_of(self, nodes: Ints) -> Ints:
+        return np.unique(self.mount[nodes[~self.shared[nodes]]])
+
+    def cost_of(self, nodes: Ints) -> float:
+        return float(self.price[np.unique(self.sensor[nodes])].sum() + self.mount_price[self.mounts_of(nodes)].sum())
+
+    def among(self, kept: Flags) -> "Problem":
+        """With no arcs but those between some nodes. Nodes keep their numbers."""
+        first, arcs = _arcs_among(self.first, self.head, kept)
+        return replace(self, first=first, head=self.head[arcs], turns=np.ascontiguousarray(self.turns[:, arcs]))
+
+
+def pose(graph: Graph, price: Floats, mount: Ints, mount_price: Floats, points: Floats) -> Problem:
+    """`price` and `mount` are each sensor's, and `points` says where each mount is."""
+    sensor = np.where(graph.shared, len(price), graph.owner)
+    mount = np.append(mount, len(mount_price))
+    real = np.flatnonzero(~np.isnan(graph.parts.anchor[:, 0]) & ~graph.shared[graph.node_of])
+    nodes, anchors = graph.node_of[real], graph.parts.anchor[real]
+    stands = points[mount[sensor[nodes]]]
+    turns, around = graph.turns.copy(), np.zeros((len(graph.turns), len(graph)), bool)
+    for asset, centre in enumerate(graph.centres):
+        lift = np.zeros(len(graph), np.int8)
+        lift[nodes] = graph.offset[real, asset] + turns_between(anchors, stands, centre)
+        turns[asset] += lift[graph.head] - lift[graph.tail]
+        around[asset, nodes[((anchors - centre) * (stands - centre)).sum(axis=1) <= 0]] = True
+    size = np.bincount(graph.node_of, shapely.length(graph.shapes.geometry), len(graph)) / 2
+    sides = -1 if graph.sides is None else graph.sides
+    priced = np.append(price, 0), mount, np.append(mount_price, 0)
+    problem = Problem(graph.first, graph.head, turns, sensor, size, around, *priced, sides)
+    kept = graph.alive.copy()
+    for _ in range(_PASSES):
+        kept &= ~_dominated(problem)
+        problem = problem.among(kept)
+    return problem
+
+
+def _dominated(problem: Problem) -> Flags:
+    """The nodes of each sensor that another on its mount can replace: one as cheap, with all of its links."""
+    nodes = np.flatnonzero(~problem.shared & (np.diff(problem.first) > 0))
+    sensor = problem.sensor[nodes]
+    # Of two that can replace each other the smaller goes, since it is tried first.
+    nodes = nodes[np.lexsort((sensor, np.bincount(sensor, problem.size[nodes])[sensor], problem.mount[nodes]))]
+    starts = np.flatnonzero(np.diff(problem.mount[nodes], prepend=-1, append=-1))
+    weights = np.random.default_rng(0).integers(1, 2**40, len(problem.turns))
+    code = problem.turns[0] if len(weights) == 1 else weights @ problem.turns  # one number for an arc's turns
+    return _replaceable(problem.first, problem.head, code, nodes, starts, problem.sensor, problem.price)[problem.sensor]
+
+
+@compiled
+def _replaceable(
+    first: Ints, head: Array, code: Array, nodes: Ints, starts: Ints, sensor: Ints, price: Floats
+) -> Flags:
+    gone = np.zeros(len(price), np.bool_)
+    marked, codes = np.full(len(sensor), -1), np.zeros((len(sensor), 2), np.int64)
+    for mount in range(len(starts) - 1):
+        members = nodes[starts[mount] : starts[mount + 1]]
+        covers = np.zeros((len(members), len(members)), np.bool_)
+        for strong, better in enumerate(members):
+            marked[better], codes[better, 0], codes[better, 1] = better, 0, 0
+            for arc in range(first[better], first[better + 1]):
+                if marked[head[arc]] != better:
+                    marked[head[arc]], codes[head[arc], 0] = better, code[arc]
+                codes[head[arc], 1] = code[arc]
+            for weak, node in enumerate(members):
+                holds = sensor[node] != sensor[better] and price[sensor[better]] <= price[sensor[node]]
+                for arc in range(first[node], first[node + 1] if holds else 0):
+                    other = head[arc]
+                    alike = code[arc] == codes[other, 0] or code[arc] == codes[other, 1]
+                    if other == node or marked[other] != better or not alike:
+                        holds = False
+                        break
+                covers[weak, strong] = holds
+        owners = sensor[members]
+        runs = np.append(np.flatnonzero(np.append(True, owners[1:] != owners[:-1])), len(members))
+        for weak in range(len(runs) - 1):
+            for strong in range(len(runs) - 1):
+                holds = not gone[owners[runs[strong]]]
+                for piece in range(runs[weak], runs[weak + 1]):
+                    holds = holds and covers[piece, runs[strong] : runs[strong + 1]].any()
+                if holds:
+                    gone[owners[runs[weak]]] = True
+                    break
+    return gone
+
+
+@compiled
+def _arcs_among(first: Ints, head: Array, kept: Flags) -> tuple[Ints, Ints]:
+    starts, arcs, count = np.zeros_like(first), np.empty(len(head), np.int64), 0
+    for node in range(len(kept)):
+        for arc in range(first[node], first[node + 1] if kept[node] else 0):
+            arcs[count] = arc
+            count += kept[head[arc]]
+        starts[node + 1] = count
+    return starts, arcs[:count]
