@@ -12,7 +12,7 @@ from benchmarks.measure import DATA, SEEDS, Figure
 from motewatch.core.tables import read_table
 from motewatch.detection.leach.claims import CHECKS
 from motewatch.detection.leach.profile import Leach
-from motewatch.detection.profile import POSITION
+from motewatch.detection.profile import NODE, POSITION
 from motewatch.detection.rounds import file_context
 
 c = pl.col
@@ -24,7 +24,7 @@ CLOCKS = {"a round ahead": c("round") + 1, "a round behind": c("round") - 1, "al
 @cache
 def _detector():
     """It has seen no liar. The checks need no training, so a short search serves."""
-    return motewatch.train(motewatch.traffic(rounds=15, seed=100).table, budget=2, jobs=1, cache=False).model
+    return motewatch.train(motewatch.traffic(seed=100).table, budget=2, jobs=1, cache=False).model
 
 
 def _judged(table):
@@ -69,9 +69,10 @@ def lies(folder):
     yield Figure("rounds of hidden flooding with a contradiction", _percent(rounds.filter("floods"), c("said")), "%")
 
 
-def honest_nodes(folder):
-    """What the checks say of WSN-DS, where nobody lies."""
-    reports = Leach().read(read_table(DATA / "WSN-DS.csv.gz")).values
+def public_data(folder):
+    """What the checks alone say of WSN-DS as it is, and when each attacking head copies a member of its round."""
+    table = read_table(DATA / "WSN-DS.csv.gz")
+    reports, is_attack = Leach().read(table).values, table.frame.select(ATTACKS).to_series().to_numpy()
     columns = [Leach().features.names.index(check.feature) for check in CHECKS]
     accuses = np.array([not check.contradiction for check in CHECKS])
     for loss in (0, 0.1, 0.3):
@@ -80,6 +81,20 @@ def honest_nodes(folder):
         fails = file_context(Leach(), heard).features[:, columns] > 0
         note = f"and {fails[:, ~accuses].sum()} contradictions"
         yield Figure(f"nodes accused, {loss:.0%} of reports lost", fails[:, accuses].sum(), at_most=0, note=note)
+
+    context, is_head = file_context(Leach(), reports), Leach().suspects(reports)
+    followers = context.features[:, Leach().features.names.index("cluster: members")]
+    posers, members = np.flatnonzero(is_attack & is_head), np.flatnonzero(~is_attack & ~is_head)
+    random, choices = np.random.default_rng(0), pl.DataFrame({"window": context.window[members], "row": members})
+    choices = dict(choices.group_by("window").agg("row").rows())
+    posers = posers[np.isin(context.window[posers], [window for window in choices if window >= 0])]
+    for poser in posers:
+        reports[poser, :NODE] = reports[random.choice(choices[context.window[poser]]), :NODE]
+    is_named = (file_context(Leach(), reports).features[:, columns][:, accuses] > 0).any(axis=1)
+    followed = posers[followers[posers] >= 3]
+    note = f"of {len(followed):,}"
+    yield Figure("posers named, with three followers", 100 * is_named[followed].mean(), "%", at_least=90, note=note)
+    yield Figure("honest nodes accused among them", is_named[~is_attack].sum(), at_most=0)
 
 
 def clocks(folder):

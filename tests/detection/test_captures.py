@@ -91,6 +91,13 @@ def test_each_counter_of_a_small_network(capture):
     assert result.table["rank", "version"][1::3].rows() == [(256, 240), (256, 240), (100, 241)]
 
 
+def test_encrypted_frames_are_counted_and_said_to_be(tmp_path):
+    secured = struct.pack("<HBHHHBIB", 0x9849, 1, 0xABCD, 1, 2, 0x0D, 7, 1) + bytes(range(30))
+    (tmp_path / "radio.pcap").write_bytes(pcap([(0, checked(secured))]))
+    result = motewatch.counters(tmp_path / "radio.pcap")
+    assert (result.encrypted, result.table["node", "frames", "data_sent"].rows()) == (1, [("0x0002", 1, 0)])
+
+
 def test_the_command_reads_pcapng_and_gzip_alike(capture, command, tmp_path):
     subprocess.run(["editcap", "-F", "pcapng", capture, tmp_path / "radio.pcapng"], check=True)
     (tmp_path / "radio.pcapng.gz").write_bytes(gzip.compress((tmp_path / "radio.pcapng").read_bytes()))

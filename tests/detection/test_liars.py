@@ -123,6 +123,12 @@ def test_a_lie_changes_only_the_liars_own_report(lie):
     assert truth[COUNTED].sum() / truth["Data_Sent_To_BS"].sum() == pytest.approx(0.99, abs=0.005)
 
 
+def test_sybils_are_strange_but_a_member_that_is_copied_is_not(detector):
+    assert motewatch.predict(detector.model, network("sybil")).table.filter(ATTACKS).select(FLAGGED.mean()).item() > 0.9
+    judged = motewatch.predict(detector.model, network("blackhole", lie="member", attackers=0.5)).table
+    assert judged.filter(~ATTACKS, FLAGGED, Is_CH=0).is_empty()
+
+
 def test_a_sinkhole_draws_members_and_a_sybil_takes_slots():
     heads = dict(network("sinkhole").filter(Is_CH=1).group_by(LABEL).agg(c("JOIN_R").mean()).rows())
     assert heads["Sinkhole"] > 2 * heads["Normal"]

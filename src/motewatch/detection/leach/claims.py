@@ -73,9 +73,9 @@ def is_whole(reports: Floats) -> bool:
     named = named_heads(reports)
     members = np.bincount(named + 1)
     scheduled = fitting = 0
-    for row in range(len(reports)):
+    for row in np.flatnonzero(named >= 0):
         scheduled += reports[row, RANK] > 0
-        fitting += named[row] >= 0 and 0 < reports[row, RANK] <= members[named[row] + 1]
+        fitting += 0 < reports[row, RANK] <= members[named[row] + 1]
     return scheduled >= _WITNESSES and fitting >= _LEAST_RANKS * scheduled
 
 
@@ -86,33 +86,27 @@ def check_round(reports: Floats, named: Ints, found: Array) -> None:
     _check_members(reports, named, found)
     _check_adverts(reports, named, found)
     _check_forwarding(reports, found)
-    _count_same_distance(reports, named, found)
 
 
 @compiled
 def _check_members(reports: Floats, named: Ints, found: Array) -> None:
-    # Under flooding, members name nodes that never were heads. But they then get no slot, and send no data.
-    senders = np.zeros(len(reports))
+    """Made-up identities stand at one distance from their head, and take a slot each. A report with another's distance
+    and slot too is a mere copy: it is no second witness, and is not held against the member that it copies."""
+    first_at, firsts = {(-1, 0.0): -1}, np.arange(len(reports))
+    senders, others = np.zeros(len(reports)), np.zeros(len(reports))
     for row in np.flatnonzero(named >= 0):
-        senders[named[row]] += reports[row, DATA_S] > 0
+        if reports[row, DIST_TO_CH] > 0:
+            firsts[row] = first_at.setdefault((named[row], reports[row, DIST_TO_CH]), row)
+        if firsts[row] == row or reports[row, RANK] != reports[firsts[row], RANK]:
+            others[firsts[row]] += firsts[row] != row
+            # Under flooding, members name nodes that never were heads. But they then get no slot, and send no data.
+            senders[named[row]] += reports[row, DATA_S] > 0
     for row in range(len(reports)):
+        found[row, _SAME_DISTANCE] = others[firsts[row]]
         if reports[row, IS_CH] == 0 and senders[row] >= _WITNESSES:
             found[row, _POSES] = senders[row]
         elif senders[row] >= 2 * reports[row, JOIN_R] + _WITNESSES:
             found[row, _DENIES_MEMBERS] = senders[row] - reports[row, JOIN_R]
-
-
-@compiled
-def _count_same_distance(reports: Floats, named: Ints, found: Array) -> None:
-    """Made-up identities stand in one place, and take a slot each. A mere copy of a member's report has that member's
-    slot, and is not held against it."""
-    rows = np.flatnonzero((named >= 0) & (reports[:, DIST_TO_CH] > 0))
-    first_at, firsts, others = {(-1, 0.0): -1}, np.empty_like(rows), np.zeros(len(reports))
-    for place, row in enumerate(rows):
-        firsts[place] = first = first_at.setdefault((named[row], reports[row, DIST_TO_CH]), row)
-        others[first] += first != row and reports[row, RANK] != reports[first, RANK]
-    for place, row in enumerate(rows):
-        found[row, _SAME_DISTANCE] = others[firsts[place]]
 
 
 @compiled
