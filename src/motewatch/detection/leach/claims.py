@@ -73,9 +73,10 @@ def is_whole(reports: Floats) -> bool:
     named = named_heads(reports)
     members = np.bincount(named + 1)
     scheduled = fitting = 0
-    for row in np.flatnonzero(named >= 0):
-        scheduled += reports[row, RANK] > 0
-        fitting += 0 < reports[row, RANK] <= members[named[row] + 1]
+    for row in range(len(reports)):
+        if named[row] >= 0 and reports[row, RANK] > 0:
+            scheduled += 1
+            fitting += reports[row, RANK] <= members[named[row] + 1]
     return scheduled >= _WITNESSES and fitting >= _LEAST_RANKS * scheduled
 
 
@@ -94,7 +95,9 @@ def _check_members(reports: Floats, named: Ints, found: Array) -> None:
     and slot too is a mere copy: it is no second witness, and is not held against the member that it copies."""
     first_at, firsts = {(-1, 0.0): -1}, np.arange(len(reports))
     senders, others = np.zeros(len(reports)), np.zeros(len(reports))
-    for row in np.flatnonzero(named >= 0):
+    for row in range(len(reports)):
+        if named[row] < 0:
+            continue
         if reports[row, DIST_TO_CH] > 0:
             firsts[row] = first_at.setdefault((named[row], reports[row, DIST_TO_CH]), row)
         if firsts[row] == row or reports[row, RANK] != reports[firsts[row], RANK]:

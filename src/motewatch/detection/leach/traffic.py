@@ -55,7 +55,8 @@ def _sending(bits: int, metres: Floats | float) -> Floats:
 
 def _frames(joins: Ints, nodes: int) -> Ints:
     """In a round. A node on its own has no schedule, and keeps to one slot in a frame as long as the network's."""
-    return np.maximum(1, _SLOTS // (np.where(joins > 0, joins, min(nodes, 100)) + 1))
+    frames: Ints = np.maximum(1, _SLOTS // (np.where(joins > 0, joins, min(nodes, 100)) + 1))
+    return frames
 
 
 class _Run:
