@@ -88,6 +88,13 @@ def test_missing_rounds_and_bad_lines_are_input_incidents_that_pass(scripted, mo
         until(lambda: not motewatch.incidents(tmp_path / "store", open=True).incidents)
 
 
+def test_claims_that_do_not_add_up_are_an_input_incident(watched, detector):
+    table = motewatch.traffic(runs=1, rounds=8, attacks=["flooding"], attackers=0.1, intensity=0.9).table
+    hidden = table.with_columns(pl.col("ADV_S").clip(0, 1))
+    (incident,) = (each for each in watched(detector.model, hidden).incidents if each.cause == "contradiction")
+    assert (incident.kind, "more adverts" in incident.summary) == ("input", True)
+
+
 def test_a_round_that_is_sent_again_adds_nothing(watched, detector, one_run):
     once = watched(detector.model, one_run[:1000])
     again = watched(detector.model, one_run[1000:1100], one_run[:100], one_run[500:700])

@@ -227,17 +227,21 @@ class Findings:
 
     def _add_alert(self, alert: Alert) -> None:
         subject = (ATTACK, "alerts", alert.network, alert.node)
-        incident = self.incidents.open.get(subject)
+        incident, whose = (
+            self.incidents.open.get(subject),
+            f"{'in' if alert.node is None else 'by'} {node_words(*subject[2:])}",
+        )
         if incident is None:
             details = {"attacks": {alert.attack: 1}, "first_round": alert.round, "last_round": alert.round}
-            summary = f"{alert.attack} by {node_words(alert.network, alert.node)}"
-            incident = self.incidents.report(subject, summary, alerts=1, details=details | {"evidence": alert.evidence})
+            incident = self.incidents.report(
+                subject, f"{alert.attack} {whose}", alerts=1, details=details | {"evidence": alert.evidence}
+            )
         else:
             attacks = incident.details["attacks"]
             attacks[alert.attack] = attacks.get(alert.attack, 0) + 1
             incident.alerts += 1
             incident.details["last_round"] = alert.round
-            self.incidents.report(subject, f"{', '.join(attacks)} by {node_words(alert.network, alert.node)}")
+            self.incidents.report(subject, f"{', '.join(attacks)} {whose}")
         vars(alert)["incident"] = incident.id
         self._alerts.append(alert)
 

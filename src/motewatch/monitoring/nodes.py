@@ -98,6 +98,11 @@ class Nodes:
         return np.where(self.rows["hostile"], HOSTILE, np.where(self.rows["silent"], SILENT, NORMAL))
 
     @property
+    def reporting(self) -> int:
+        """How many named nodes are not silent."""
+        return int(np.count_nonzero(self.rows["named"] & (self.rows["silent"] == 0)))
+
+    @property
     def longest_patience(self) -> float:
         """The seconds after which any network that is not heard is silent."""
         return max(LEAST_SILENCE, MISSED_REPORTS * float(self.networks["pause"].max(initial=0)))

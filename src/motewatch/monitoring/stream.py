@@ -22,7 +22,6 @@ from motewatch.monitoring.health import Status
 from motewatch.monitoring.incidents import INPUT
 from motewatch.monitoring.judging import Judging, Outcome, Step
 from motewatch.monitoring.lines import BadLine, LineParser
-from motewatch.monitoring.nodes import SILENT
 from motewatch.monitoring.options import MonitorOptions
 from motewatch.monitoring.sinks import Delivery, Sink
 from motewatch.monitoring.sources import Intake, Source
@@ -177,7 +176,7 @@ class Watcher:
 
     def _is_whole(self) -> bool:
         """Whether to judge the open rounds on being stopped. With a store, the rest of a round can join it later."""
-        return not self._is_durable or self.judging.waiting >= (self.judging.nodes.states != SILENT).sum().item()
+        return not self._is_durable or self.judging.waiting >= self.judging.nodes.reporting
 
     def _step(self, intake: Intake, now: float, *, is_last: bool) -> tuple[Changes, Outcome]:
         findings, options, tally = self.findings, self._options, self.tally
