@@ -9,6 +9,7 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 from statistics import median
+from tempfile import mkdtemp
 
 import numpy as np
 import polars as pl
@@ -24,16 +25,12 @@ from processes import Mosquitto
 
 
 @cache
-def _detector():
-    """Of the default family, with as many trees as a default search gives."""
+def _model():
+    """A CatBoost detector of 300 trees."""
     space = {"iterations": [300], "depth": [5], "learning_rate": [0.1]}
     space = {name: motewatch.Choice(values) for name, values in space.items()}
-    return motewatch.train(motewatch.traffic(runs=18, rounds=8).table, space=space, budget=1, cache=False).model
-
-
-def _model(folder):
-    _detector().save(folder / "detector.mw")
-    return folder / "detector.mw"
+    path = Path(mkdtemp(prefix="motewatch-"), "detector.mw")
+    return motewatch.train(motewatch.traffic(runs=18, rounds=8).table, path, space=space, budget=1, cache=False).output
 
 
 def _endless(count, attackers=0.3):
@@ -49,7 +46,7 @@ def _as_csv(count):
 
 def pipe(folder):
     """A million reports from standard input, in three forms, start-up included."""
-    model, count = _model(folder), 1_000_000
+    model, count = _model(), 1_000_000
     forms = {
         "CSV": _as_csv(count),
         "JSON Lines": (piece.write_ndjson().encode() for piece in _endless(count)),
@@ -81,7 +78,7 @@ def _publish(port, messages):
 
 def messages(folder):
     """One JSON report a message through Mosquitto at QoS 1, until the last alert is printed."""
-    model, table, broker = _model(folder), pl.concat(_endless(100_000)), Mosquitto(folder)
+    model, table, broker = _model(), pl.concat(_endless(100_000)), Mosquitto(folder)
     flagged = motewatch.predict(model, table[:-100]).table.filter(pl.col("prediction") != "Normal")
     broker.start(ROOMY_BROKER)
     try:
@@ -146,7 +143,7 @@ def perimeter(folder):
 def endurance(folder):
     """Ten million reports into a store that keeps 200,000 alerts."""
     store, samples = folder / "store", []
-    line = [*COMMAND, "watch", _model(folder), "--store", store, "--keep-alerts", "200000"]
+    line = [*COMMAND, "watch", _model(), "--store", store, "--keep-alerts", "200000"]
     with subprocess.Popen(line, stdin=-1, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         for piece in _as_csv(10_000_000):
             process.stdin.write(piece)
@@ -165,7 +162,7 @@ def queries(folder):
     reports = pl.DataFrame({"node": np.arange(1_000_000) % 10_000, "round": np.arange(1_000_000) // 10_000})
     reports.join(flood, how="cross").write_csv(folder / "reports.csv")
     with (folder / "reports.csv").open("rb") as stream:
-        tally = motewatch.watch(_detector(), stream, store=folder / "store")
+        tally = motewatch.watch(_model(), stream, store=folder / "store")
     size = (folder / "store").stat().st_size / 1e6
     yield Figure("alerts stored", tally.alerts, at_least=1_000_000, note=f"{size:.0f} MB")
     with Store(folder / "store") as store:
@@ -189,7 +186,7 @@ def queries(folder):
 
 def faults(folder, seeds=range(100)):
     """Seeded runs that mix kill -9, broker restarts, a blocked reader, a failing webhook, a full disk and repeats."""
-    model, table = _model(folder), next(_endless(1))
+    model, table = _model(), next(_endless(1))
     tried, failed, twice = Counter(), [], 0
     for seed in seeds:
         (folder / str(seed)).mkdir()

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import orjson
@@ -11,7 +10,10 @@ if TYPE_CHECKING:
     from motewatch.detection.profile import Profile
 
 
-@dataclass(frozen=True)
+_WHOLE = re.compile(r"(0|[1-9][0-9]{0,14})(\.0)?")
+
+
+@dataclass
 class Alert:
     """One report of an attacking node.
 
@@ -59,8 +61,7 @@ def as_number(number: float) -> float | None:
     return int(number) if number.is_integer() and abs(number) < 2**53 else None if number != number else number
 
 
-@lru_cache(maxsize=4096)
 def as_name(text: str | None) -> int | str | None:
     """A plain whole number as one; anything else, such as 007, as the text that it is."""
-    number = re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", text or "")
+    number = _WHOLE.fullmatch(text or "")
     return int(number[1]) if number else text

@@ -227,22 +227,19 @@ class Findings:
 
     def _add_alert(self, alert: Alert) -> None:
         subject = (ATTACK, "alerts", alert.network, alert.node)
-        incident, whose = (
-            self.incidents.open.get(subject),
-            f"{'in' if alert.node is None else 'by'} {node_words(*subject[2:])}",
-        )
-        if incident is None:
+        if (incident := self.incidents.open.get(subject)) is None:
             details = {"attacks": {alert.attack: 1}, "first_round": alert.round, "last_round": alert.round}
-            incident = self.incidents.report(
-                subject, f"{alert.attack} {whose}", alerts=1, details=details | {"evidence": alert.evidence}
-            )
+            summary = _attacks_in_words([alert.attack], alert)
+            incident = self.incidents.report(subject, summary, alerts=1, details=details | {"evidence": alert.evidence})
         else:
             attacks = incident.details["attacks"]
+            if alert.attack not in attacks:
+                incident.summary = _attacks_in_words([*attacks, alert.attack], alert)
             attacks[alert.attack] = attacks.get(alert.attack, 0) + 1
             incident.alerts += 1
             incident.details["last_round"] = alert.round
-            self.incidents.report(subject, f"{', '.join(attacks)} {whose}")
-        vars(alert)["incident"] = incident.id
+            self.incidents.changed[incident.id] = incident
+        alert.incident = incident.id
         self._alerts.append(alert)
 
     def _mark(self, network: Name, node: Name, state: int) -> None:
@@ -295,6 +292,10 @@ def read_history(rows: list[tuple[str, str, bytes, bytes]], serial: int, profile
                 | dict(zip(measurements, map(as_number, values), strict=True))
             )
     return history
+
+
+def _attacks_in_words(attacks: list[str], alert: Alert) -> str:
+    return f"{', '.join(attacks)} {'in' if alert.node is None else 'by'} {node_words(alert.network, alert.node)}"
 
 
 def _details(state: "PerimeterState") -> dict[str, Any]:

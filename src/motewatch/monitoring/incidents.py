@@ -56,7 +56,7 @@ class OpenIncidents:
     def __init__(self, still_open: Iterable[Incident], last_id: int) -> None:
         self.open = {incident.subject: incident for incident in still_open}
         self.last_id, self.time = last_id, ""
-        self._changed: dict[int, Incident] = {}
+        self.changed: dict[int, Incident] = {}
         self._events: list[bytes] = []
 
     def report(self, subject: Subject, summary: str, **fields: Any) -> Incident:
@@ -67,13 +67,13 @@ class OpenIncidents:
             self.announce("opened", incident)
         else:
             vars(incident).update(fields, summary=summary)
-        self._changed[incident.id] = incident
+        self.changed[incident.id] = incident
         return incident
 
     def close(self, subject: Subject) -> None:
         if (incident := self.open.pop(subject, None)) is not None:
             incident.closed = self.time
-            self._changed[incident.id] = incident
+            self.changed[incident.id] = incident
             self.announce("closed", incident)
 
     def announce(self, event: str, incident: Incident) -> None:
@@ -82,8 +82,8 @@ class OpenIncidents:
         self._events.append(orjson.dumps({"event": event, "text": text, **vars(incident)}))
 
     def take_changes(self) -> tuple[list[Incident], list[bytes]]:
-        changes = list(self._changed.values()), self._events
-        self._changed, self._events = {}, []
+        changes = list(self.changed.values()), self._events
+        self.changed, self._events = {}, []
         return changes
 
 

@@ -64,10 +64,13 @@ class LineParser:
         """Tables of usable reports, in order, from whole lines. `senders` has one for each message, or is empty."""
         if not (content := b"".join(messages)):
             return []
-        before = self._count
-        plain = self._in_one_step(content)
-        tables = self._line_by_line(content) if plain is None else [plain]
-        self._is_under_way |= bool(tables)
+        before, tables = self._count, []
+        # A stream's first line is likely a header, after which the rest is plain.
+        first = 0 if before else content.find(b"\n") + 1
+        for part in filter(None, (content[:first], content[first:])):
+            plain = self._in_one_step(part)
+            tables += self._line_by_line(part) if plain is None else [plain]
+            self._is_under_way |= bool(tables)
         tables = [table for table in map(self._usable, tables) if len(table)]
         if not senders:
             return tables
@@ -81,10 +84,12 @@ class LineParser:
             return None
         read = self._from_plain_json if content.startswith(b"{") else self._from_plain_csv
         frame = read(content, count)
-        if frame is None or frame.height != count:
-            return None
-        self._count += count
-        return Table("the stream", frame, np.arange(self._count - count, self._count) + 1)
+        numbers = self._count + 1 + np.arange(count)
+        table = Table("the stream", frame, numbers) if frame is not None and frame.height == count else None
+        if table is None and content.startswith(b"{") and content.count(b"\n{") == count - 1:
+            table = self._from_objects(content, numbers)
+        self._count += 0 if table is None else count
+        return table
 
     def _from_plain_csv(self, content: bytes, count: int) -> pl.DataFrame | None:
         """Nothing but records, of the right length, with plain numbers."""
@@ -202,23 +207,25 @@ class LineParser:
         return table
 
     def _from_json(self, lines: list[str], numbers: list[int]) -> Table:
-        frame, starts = None, {line[0] for line in lines}
-        if starts in ({"{"}, {"["}):
-            text = "\n".join(lines) if "{" in starts else "\n".join(f'{{"reports":{line}}}' for line in lines)
-            with suppress(*_UNREADABLE):
-                frame = pl.read_ndjson(text.encode(), infer_schema_length=None)
-        if frame is not None and frame.height != len(lines):
-            frame = None
-        is_nested = frame is not None and any(kind.is_nested() for kind in frame.dtypes)
-        if frame is not None and is_nested and (unpacked := _unpacked(frame, self._usual_names)):
-            frame, numbers = unpacked[0], np.repeat(numbers, unpacked[1]).tolist()
-        elif frame is None or is_nested:
-            found = list(map(self._records, lines, numbers))
-            numbers = np.repeat(numbers, list(map(len, found))).tolist()
-            records = [record for each in found for record in each]
-            keys = {key: pl.String for record in records for key in record}
-            frame = pl.DataFrame(records, schema=keys or {"id": pl.String})
-        else:
+        if (starts := {line[0] for line in lines}) in ({"{"}, {"["}):
+            text = "\n".join(lines if "{" in starts else (f'{{"reports":{line}}}' for line in lines))
+            if (table := self._from_objects(text.encode(), np.array(numbers))) is not None:
+                return table
+        found = list(map(self._records, lines, numbers))
+        records = [record for each in found for record in each]
+        keys = {key: pl.String for record in records for key in record}
+        frame = pl.DataFrame(records, schema=keys or {"id": pl.String})
+        return Table("the stream", self._renamed(frame), np.repeat(numbers, list(map(len, found))))
+
+    def _from_objects(self, content: bytes, numbers: Ints) -> Table | None:
+        """Lines that are all reports, or all envelopes of one shape."""
+        try:
+            frame = pl.read_ndjson(content, infer_schema_length=None)
+        except _UNREADABLE:
+            return None
+        if frame.height != len(numbers):
+            return None
+        if not any(kind.is_nested() for kind in frame.dtypes):
             # A measurement that was whole so far may have decimals next time.
             self._json_kinds = {
                 key: pl.Float64()
@@ -226,7 +233,11 @@ class LineParser:
                 else kind
                 for key, kind in frame.schema.items()
             }
-        return Table("the stream", self._renamed(frame), np.array(numbers, int))
+        elif unpacked := _unpacked(frame, self._usual_names):
+            frame, numbers = unpacked[0], np.repeat(numbers, unpacked[1])
+        else:
+            return None
+        return Table("the stream", self._renamed(frame), numbers)
 
     def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
         spellings: dict[str, list[pl.Series]] = {}
