@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
-import rasterio
+import rasterio.shutil
 import shapely
 import site_checker as checker
 from pyproj import Transformer
@@ -24,11 +24,12 @@ def audit(site, sensors, **options):
 
 def test_the_checker_passes_every_proof_on_seeded_sites():
     results = []
-    for seed in range(36):
+    for seed in [*range(34), 173, 367]:  # in the last two, edges all but coincide and footprints all but touch
         site, sensors = checker.seeded_site(seed, density=1.3)
         results.append(result := audit(site, sensors, barriers=2))
         checker.check_audit(site, sensors, result)
         assert [gap.barriers for gap in result.gaps[:1]] == [result.upper_bound] * (result.upper_bound < 2)
+        assert result.upper_bound <= result.barriers + 2
     assert sum(result.exact for result in results) >= 35
     assert len({result.barriers for result in results}) > 5
 
@@ -49,6 +50,9 @@ def test_the_airport_has_one_barrier_and_three_holes_in_it_are_three_gaps(public
     layout = {"id": np.arange(len(points)), "lon": longitude, "lat": latitude}
     sound = motewatch.audit(layout, path, range=30, width=100)
     assert (sound.barriers, sound.exact, sound.gaps, sound.detection_probability) == (1, True, (), 1)
+    weak = motewatch.audit(layout, path, range=30, width=100, barriers=2).gaps
+    assert len(weak) < 20
+    assert sum(gap.width for gap in weak) == pytest.approx(fence.length, rel=0.15)
     holes = [list(range(200, 220)), [100, 101, 102], [20]]
     broken = motewatch.audit(layout, path, range=30, width=100, exclude=[str(s) for hole in holes for s in hole])
     assert (broken.barriers, broken.exact, broken.critical, broken.detection_probability) == (0, True, (), 0)
@@ -151,6 +155,12 @@ def test_a_raster_that_does_not_fit_is_refused_with_the_cause(tmp_path, faults, 
     with pytest.raises(MotewatchError, match=rf"ridge\.tif.*{message}") as refusal:
         over_terrain(ridge(tmp_path / "ridge.tif", **faults))
     assert refusal.value.parameter == "terrain"
+
+
+def test_a_raster_that_only_names_other_files_is_refused(tmp_path):
+    rasterio.shutil.copy(ridge(tmp_path / "ridge.tif"), tmp_path / "named.tif", driver="VRT")
+    with pytest.raises(MotewatchError, match="cannot be read as an elevation raster"):
+        over_terrain(tmp_path / "named.tif")
 
 
 def test_too_many_overlaps_are_refused():

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.coverage.footprints.graph import SHARED, Graph
-from motewatch.coverage.footprints.inputs import Geometry
+from motewatch.coverage.footprints.inputs import Geometry, overlay
 from motewatch.coverage.footprints.overlap import meetings, pack, stacked
 from motewatch.coverage.footprints.shapes import TOUCH, Fit, Shapes, outlines
 
@@ -85,6 +85,7 @@ def outlines_of(graph: Graph, sensors: Ints, sides: int, fit: Fit) -> Shapes:
 
 def _free_ground(graph: Graph, room: Geometry, sensors: Ints) -> tuple[Array, bool]:
     """Polygons that join entry to exit, and whether the sensors surely see nothing of them."""
+    nearly = np.empty(0, object)
     for sides in _SIDES:
         outer = outlines_of(graph, sensors, sides, "outer")
         shapely.prepare(room)
@@ -94,19 +95,19 @@ def _free_ground(graph: Graph, room: Geometry, sensors: Ints) -> tuple[Array, bo
         ways = _ways(graph, room, outlines_of(graph, np.unique(outer.owner), sides, "inner").geometry)
         if not len(ways):
             break
-        room = shapely.multipolygons(ways)
+        nearly, room = ways, shapely.multipolygons(ways)
         shapely.prepare(room)
         sensors = np.unique(outer.owner[shapely.dwithin(room, outer.geometry, TOUCH)])
-    return ways, False
+    return nearly, False
 
 
 def _ways(graph: Graph, room: Geometry, seen: Array) -> Array:
     """The pieces of the room that join entry to exit, once obstacles and what is seen are taken away."""
     ground = graph.ground
-    closed = shapely.union_all([*seen, *ground.obstacles[shapely.dwithin(room, ground.obstacles, TOUCH)]])
+    closed = overlay(shapely.union_all, [*seen, *ground.obstacles[shapely.dwithin(room, ground.obstacles, TOUCH)]])
     # The margin gives beams a width, and seals the cracks that rounding leaves where footprints abut.
     margins = shapely.buffer(shapely.get_parts(closed), _CLEARANCE, cap_style="square", join_style="bevel")
-    pieces = shapely.get_parts(room.difference(shapely.union_all(margins)))
+    pieces = shapely.get_parts(overlay(shapely.difference, room, overlay(shapely.union_all, margins)))
     pieces = pieces[shapely.area(pieces) > 0]
     for gate in (ground.entry, ground.exit):
         shapely.prepare(gate)

@@ -5,6 +5,7 @@ mesh of the ground, which costs its length. Each such walk is a bridge over a ga
 that is repeated until there are enough barriers. Bridges that lie side by side span the same gap.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,11 +15,11 @@ import shapely
 from scipy.spatial import Delaunay
 from shapely.ops import substring
 
-from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.coverage.footprints.crossing import typical_size
 from motewatch.coverage.footprints.flow import Flow, cheapest_walk, max_flow, winding_cycles
 from motewatch.coverage.footprints.graph import Graph
-from motewatch.coverage.footprints.inputs import Geometry
+from motewatch.coverage.footprints.inputs import Geometry, overlay
 from motewatch.coverage.footprints.overlap import turns_between
 from motewatch.coverage.footprints.shapes import TOUCH
 
@@ -170,7 +171,26 @@ def _bridges(flow: Flow, mesh: Mesh) -> tuple[list[Opening], Graph | None]:
     ends = np.array([parts[walk[[0, -1]]] for walk in walks])
     assets = range(len(graph.turns))
     wound = np.array([[mesh.winding(parts[walk[[0, -1]]], points[walk], asset) for asset in assets] for walk in walks])
-    return [_opening(flow, mesh, label, walk) for walk in walks], graph.linked(graph.node_of[ends], wound)
+    openings = [_opening(flow, mesh, label, walk) for walk in walks]
+    if flow.value:
+        openings = _joined(openings, graph.shared[graph.node_of[ends[:, 0]]], typical_size(graph))
+    return openings, graph.linked(graph.node_of[ends], wound)
+
+
+def _joined(bridges: list[Opening], from_obstacle: Flags, size: float) -> list[Opening]:
+    """Bridges that follow each other within one footprint are one stretch: where two footprints of a single barrier
+    overlap, that is not a second barrier.
+    """
+    steps = np.array([math.dist(bridges[n - 1].line[-1], bridge.line[0]) for n, bridge in enumerate(bridges)])
+    starts = np.flatnonzero((steps > size) | from_obstacle)
+    starts = starts if len(starts) else np.array([steps.argmax()])
+    stretches = []
+    for numbers in np.split(np.roll(np.arange(len(bridges)), -starts[0]), starts[1:] - starts[0]):
+        first, last = bridges[numbers[0]], bridges[numbers[-1]]
+        line = np.vstack([bridges[number].line for number in numbers])
+        between = first.between if first is last else np.append(first.between[:1], last.between[-1:])
+        stretches.append(Opening(first.barriers, line, _middle(line), between))
+    return stretches
 
 
 def _ways_forward(flow: Flow, mesh: Mesh, label: Ints) -> tuple[Ints, Array, Array, Floats, Ints]:
@@ -241,10 +261,23 @@ def _opening(flow: Flow, mesh: Mesh, label: Ints, walk: Ints) -> Opening:
     own = [
         shape[graph.node_of[side] == graph.node_of[end]] for shape, side, end in zip(shapes, sides, ends, strict=True)
     ]
-    outside = shapely.get_parts(along.difference(shapely.union_all(np.concatenate(own))))
+    outside = shapely.get_parts(overlay(shapely.difference, along, overlay(shapely.union_all, np.concatenate(own))))
     outside = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(outside), directed=True))
     line = shapely.get_coordinates(outside[shapely.length(outside).argmax()] if len(outside) else along)
+    line = line if flow.value else _taut(line, mesh, flow.asset)
     return Opening(flow.value, line, _middle(line), graph.sensors_of(graph.node_of[ends]))
+
+
+def _taut(line: Floats, mesh: Mesh, asset: int) -> Floats:
+    """Without the corners that a straight step can skip, on the ground and on the same side of the asset."""
+    wound, kept = np.append(0, np.cumsum(mesh.turns(line[:-1], line[1:], asset))), [0]
+    while (here := kept[-1]) < len(line) - 1:
+        ahead = np.arange(here + 1, min(len(line), here + 100))
+        steps = np.stack([line[np.full(len(ahead), here)], line[ahead]])
+        clear = shapely.covers(mesh.room, shapely.linestrings(steps.swapaxes(0, 1)))
+        clear &= mesh.turns(steps[0], steps[1], asset) == wound[ahead] - wound[here]
+        kept.append(int(ahead[clear].max(initial=here + 1)))
+    return line[kept]
 
 
 def _beside(flow: Flow, label: Ints, part: int, towards: Floats) -> Ints:
@@ -261,7 +294,7 @@ def _true_shapes(graph: Graph, parts: Ints) -> Array:
     shapes, circles = graph.shapes.geometry[parts], graph.parts.circle[parts]
     cut = np.isfinite(circles[:, 2])
     discs = shapely.buffer(shapely.points(circles[cut, :2]), circles[cut, 2], quad_segs=64)
-    within = shapely.intersection(shapes[cut], discs)
+    within = overlay(shapely.intersection, shapes[cut], discs)
     shapes[cut] = np.where(shapely.is_empty(within), shapes[cut], within)
     return np.asarray(shapes)
 

@@ -1,5 +1,6 @@
 """What the engine is given: the ground and the sensors, in local metres."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -136,6 +137,14 @@ class Devices:
     @cached_property
     def is_beam(self) -> Flags:
         return np.asarray(shapely.is_geometry(self.beam))
+
+
+def overlay(operation: Callable[..., Any], *shapes: Any) -> Any:
+    """A union, difference or intersection. GEOS can fail where edges all but coincide, and on a grid it cannot."""
+    try:
+        return operation(*shapes)
+    except shapely.errors.GEOSException:
+        return operation(*shapes, grid_size=1e-8)
 
 
 def separate(shapes: Any) -> Array:

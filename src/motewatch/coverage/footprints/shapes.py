@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from shapely.ops import substring
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
-from motewatch.coverage.footprints.inputs import Devices, Geometry, Ground
+from motewatch.coverage.footprints.inputs import Devices, Geometry, Ground, overlay
 from motewatch.coverage.footprints.sight import NEAR, trace
 from motewatch.coverage.site.walls import TOLERANCE
 
@@ -93,7 +93,7 @@ def outlines(ground: Ground, devices: Devices, sides: int, fit: Fit) -> Shapes:
         _beams(ground, devices),
     )
     cut = hilly[shapes.owner]
-    return shapes.changed(cut, shapely.difference(shapes.geometry[cut], hidden[shapes.owner[cut]]))
+    return shapes.changed(cut, overlay(shapely.difference, shapes.geometry[cut], hidden[shapes.owner[cut]]))
 
 
 def within(outline: Geometry, shapes: Shapes) -> Shapes:
@@ -147,7 +147,7 @@ def _beams(ground: Ground, devices: Devices) -> Shapes:
 def _clipped(outline: Geometry, geometry: Array) -> Array:
     """Each shape's intersection with the outline, halved again and again so that a long fence costs no more."""
     if len(geometry) < 16 or shapely.get_num_coordinates(outline) <= _TILE_CORNERS:
-        return np.asarray(shapely.intersection(geometry, outline))
+        return np.asarray(overlay(shapely.intersection, geometry, outline))
     boxes = shapely.bounds(geometry)
     centres = boxes[:, :2] + boxes[:, 2:]
     result = np.empty(len(geometry), object)

@@ -20,6 +20,8 @@ MAX_CELLS = 100_000_000  # in the window that is read
 MAX_VIEW_CELLS = 2_000_000_000  # in all viewsheds together
 
 _BULGE = (6 / 7) / (2 * 6_371_000)  # metres that the ground falls away per square metre, less refraction
+# Formats that hold their own heights. Others, such as VRT, may name addresses that GDAL would fetch.
+_FORMATS = ["GTiff", "AAIGrid", "SRTMHGT", "HFA", "USGSDEM", "DTED", "EHdr", "GPKG", "XYZ", "netCDF"]
 _FEET = {"ft": 0.3048, "foot": 0.3048, "feet": 0.3048, "us survey foot": 1200 / 3937, "us-ft": 1200 / 3937}
 
 
@@ -122,6 +124,7 @@ def read_terrain(path: PathLike, crs: Any, area: "Geometry", intruder: float) ->
 
     import rasterio
     from pyproj import CRS, Transformer
+    from rasterio.io import DatasetReader
     from rasterio.windows import Window
 
     def refusal(why: str) -> MotewatchError:
@@ -130,7 +133,11 @@ def read_terrain(path: PathLike, crs: Any, area: "Geometry", intruder: float) ->
     if not Path(path).is_file():
         raise refusal("there is no such file.")
     try:
-        with warnings.catch_warnings(action="ignore"), rasterio.open(Path(path).resolve()) as raster:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            rasterio.Env(),
+            DatasetReader(Path(path).resolve(), _FORMATS) as raster,
+        ):
             system = CRS(raster.crs) if raster.crs else None
             if raster.count != 1:
                 raise refusal(f"it has {raster.count} bands, and an elevation raster has one. Is it a picture?")
@@ -158,7 +165,7 @@ def read_terrain(path: PathLike, crs: Any, area: "Geometry", intruder: float) ->
             shift = np.array([(1, 0, low[0]), (0, 1, low[1]), (0, 0, 1)])
             return replace(whole, heights=heights, transform=whole.transform @ shift)
     except rasterio.errors.RasterioError as error:
-        raise refusal(f"it cannot be read as an elevation raster ({describe(error)}).") from None
+        raise refusal(f"it cannot be read as an elevation raster such as a GeoTIFF ({describe(error)}).") from None
 
 
 @compiled
