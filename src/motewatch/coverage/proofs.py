@@ -21,6 +21,7 @@ from motewatch.coverage.footprints.crossing import find_crossing, typical_size, 
 from motewatch.coverage.footprints.gaps import Opening, find_gaps
 from motewatch.coverage.footprints.graph import Graph, build_graph
 from motewatch.coverage.footprints.inputs import Devices, Geometry, Ground
+from motewatch.coverage.footprints.overlap import TooLargeError
 from motewatch.coverage.footprints.terrain import read_terrain
 from motewatch.coverage.site.layout import Layout
 from motewatch.coverage.site.model import Site
@@ -28,7 +29,7 @@ from motewatch.coverage.site.regions import ClosedRegion
 from motewatch.coverage.site.sensing import Binary
 
 _MOST_SIGHTINGS = 150_000
-_THIN_FROM = 20_000  # discs
+_THIN_FROM, _MOST_THINNED = 20_000, 150_000  # discs
 _NEGLIGIBLE = 1e-6  # as a chance of going undetected
 
 
@@ -236,6 +237,10 @@ class DiscProof(Proof):
         kept |= 2 * kept.sum() > len(kept)
         while True:
             chosen = np.flatnonzero(kept)
+            if len(chosen) > _MOST_THINNED:
+                raise TooLargeError(
+                    f"Even thinned, the field has more than {_MOST_THINNED:,} discs. Audit it in parts."
+                )
             gaps = find_gaps(all_flows(build_graph(self.ground, self.devices[chosen]).within(self.radio)), wanted)
             if kept.all() or kept[beside([gap.line for gap in gaps], 3)].all():
                 return [replace(gap, between=chosen[gap.between]) for gap in gaps]
