@@ -106,6 +106,11 @@ def layouts(folder):
             yield Figure("  repair, five more barriers", repair.seconds, "s", note=f"{repair.json['added']} added")
         if audit.json["barriers"]:
             yield Figure("  schedule", run("schedule", *field, "--barriers", 1).seconds, "s")
+    motewatch.scatter("2000x100", sensors=80_000).write_csv(folder / "layout.csv")
+    field = (folder / "layout.csv", "--region", "2000x100", "--range", 20, "--json", "-o", folder / "shifts.csv")
+    schedule = run("schedule", *field, "--barriers", 701, watch_memory=True)
+    yield Figure("schedule, 701 barriers of 80,000 sensors on 2000x100", schedule.seconds, "s")
+    yield Figure("  its memory", schedule.megabytes, "MB", at_most=1000)
 
 
 def variations(folder):
