@@ -1,4 +1,8 @@
-"""Detecting attacks in WSN-DS."""
+"""Detecting attacks: in WSN-DS, in runs of RPL, and on real motes.
+
+The general profile was designed on the RPL runs numbered 1 to 5, so those numbered 6 to 10 score it. The guard's LEACH
+features were chosen on WSN-DS's even runs.
+"""
 
 import json
 import os
@@ -6,9 +10,11 @@ import socket
 import subprocess
 import threading
 import time
+from collections import Counter
 from contextlib import chdir
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from statistics import mean, median
 from tempfile import mkdtemp
@@ -16,22 +22,26 @@ from tempfile import mkdtemp
 import lightgbm
 import numpy as np
 import polars as pl
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 import motewatch
 from benchmarks.measure import COMMAND, DATA, SEEDS, Figure, run, seconds
 from motewatch.api.training import read_job
 from motewatch.core.progress import silent
-from motewatch.core.tables import read_table, write_table
+from motewatch.core.tables import SOURCE_FILE, read_table, read_tables, write_table
 from motewatch.detection.detector import ROW
 from motewatch.detection.leach.columns import MEASUREMENTS
 from motewatch.learning.jobs import JobOptions, engine_for
 from motewatch.learning.metrics import class_rates, macro
+from motewatch.learning.model_file import model_bytes
 from motewatch.learning.samples import assign_folds, folds_from
 from motewatch.learning.selection import SearchSettings
 from motewatch.tuning.optimizers import Lyrebird
 
 WSN_DS = DATA / "WSN-DS.csv.gz"
+RPL, TELOSB = DATA / "networks" / "rpl-runs.zip", DATA / "networks" / "telosb.csv"
+MINUTE = "minute"
+ATTACKS = ("Blackhole", "Grayhole", "Flooding", "TDMA")
 
 
 @cache
@@ -145,6 +155,154 @@ def simulated_training(folder):
     yield Figure("false alarms among honest heads", 100 * mean(each.false_alarms for each in results), "%", at_most=10)
     yield Figure("accuracy", 100 * mean(each.accuracy for each in results), "%")
     yield Figure("macro-F1", mean(each.macro_f1 for each in results))
+
+
+@cache
+def _rpl():
+    """The runs to learn from, and those to score on, less any that begin as one of the former."""
+    runs = read_tables(RPL).frame.with_columns(pl.exclude(SOURCE_FILE).cast(pl.Float64))
+    runs = runs.with_columns(pl.int_range(pl.len()).over(SOURCE_FILE).alias(MINUTE))  # the files' unnamed index
+    number = pl.col(SOURCE_FILE).str.extract(r"/(\d+)_features").cast(int)
+    opening = pl.struct(pl.exclude(SOURCE_FILE)).hash().first().over(SOURCE_FILE)
+    learn, test = runs.filter(number <= 5), runs.filter(number > 5)
+    return learn, test.filter(~opening.is_in(learn.select(opening).to_series().unique().implode()))
+
+
+def _measured(table):
+    return table.drop(MINUTE, SOURCE_FILE, "label").to_numpy()
+
+
+def _begun_late(runs, latest, seed):
+    """Each run from a random minute before `latest`."""
+    random = np.random.default_rng(seed)
+    parts = runs.partition_by(SOURCE_FILE)
+    return pl.concat(run[random.integers(run.select(latest).item()) :] for run in parts)
+
+
+def rpl_labelled(folder):
+    """One default detector, on held-out runs begun at a random minute (five draws), against LightGBM on the row."""
+    learn, test = _rpl()
+    model = motewatch.train(learn, cache=False).model
+    peer = lightgbm.LGBMClassifier(n_estimators=150, verbose=-1).fit(_measured(learn), learn["label"].to_numpy())
+    starts = {"of the first 120": pl.lit(120), "before the attack": pl.col("label").arg_max(), "of all": pl.len()}
+    for name, latest in starts.items():
+        tables = [_begun_late(test, latest, seed) for seed in SEEDS]
+        ours = mean(motewatch.evaluate(model, table).metrics.error for table in tables)
+        theirs = mean(float(np.mean(peer.predict(_measured(each)) != each["label"].to_numpy())) for each in tables)
+        note = f"{ours:.2%} against {theirs:.2%}"
+        yield Figure(f"from any minute {name}: share of LightGBM's errors", ours / theirs, at_most=0.3, note=note)
+    shifted = (test.with_columns(pl.col(MINUTE) + shift) for shift in (0, 123_456.5))
+    before, after = (motewatch.predict(model, table).table["prediction"] for table in shifted)
+    yield Figure("verdicts that a shifted clock changes", (before != after).sum(), at_most=0)
+    motewatch.train(learn, folder / "anomaly.mw", task="anomaly")
+    (folder / "labelled.mw").write_bytes(model_bytes(model))
+    for name in ("labelled", "anomaly"):
+        yield from _watched(name, folder / f"{name}.mw", test.drop_nulls())
+
+
+def _watched(name, model, table):
+    """Each copy of the table comes from other networks, so that no report is a repeat."""
+    header = table[:0].write_csv().encode()
+
+    def piped(copies):
+        renamed = (table.with_columns(pl.col(SOURCE_FILE).str.slice(-50) + f"#{copy}") for copy in range(copies))
+        return _piped(model, header, pl.concat(renamed).write_csv(include_header=False).encode(), 1)
+
+    twice, more = piped(2), piped(6)
+    flagged = motewatch.predict(model, table).table.filter(~pl.col("prediction").is_in(["Normal", "0.0"]))
+    expected = sorted(flagged.select(pl.col(SOURCE_FILE).str.slice(-50) + "#0", MINUTE, "prediction").rows())
+    alerts = [(each["network"], each["round"], each["attack"]) for each in map(json.loads, twice.output.splitlines())]
+    same = sorted(alert for alert in alerts if alert[0].endswith("#0")) == expected
+    yield Figure(f"{name}: alerts are predict's labels", same, at_least=1)
+    note = "half of the reports are alerts"
+    yield Figure(f"{name}: watch from a pipe", 6 * len(table) / more.seconds, "rows/s", at_least=100_000, note=note)
+    yield Figure(f"{name}: memory at six times, against twice", more.megabytes / twice.megabytes, "x", at_most=1.2)
+
+
+def rpl_training(folder):
+    """The default command on the zip as it is."""
+    trained = run("train", RPL, "-o", folder / "rpl.mw", "--json", "--no-cache", watch_memory=True)
+    yield Figure("train", trained.seconds, "s", at_most=120)
+    yield Figure("its memory", trained.megabytes, "MB", at_most=2000)
+    yield Figure("error on its own held-out runs", 100 * trained.json["metrics"]["error"], "%")
+
+
+def _peers_misses(ordinary, rows, is_attack):
+    """Each of PyOD's, on the rows alone, with the threshold that flags just 1% of the honest ones among `rows`."""
+    from pyod.models import ecod, iforest, knn
+
+    ordinary = np.nan_to_num(np.random.default_rng(0).permutation(ordinary)[:10_000])
+    centre, spread = ordinary.mean(axis=0), np.where(ordinary.std(axis=0) > 0, ordinary.std(axis=0), 1)
+    misses = {}
+    for peer in (iforest.IForest(random_state=0), ecod.ECOD(), knn.KNN()):
+        scores = peer.fit((ordinary - centre) / spread).decision_function((np.nan_to_num(rows) - centre) / spread)
+        misses[type(peer).__name__] = (scores[is_attack] <= np.quantile(scores[~is_attack], 0.99)).sum()
+    return misses
+
+
+def _against_peers(name, flagged, is_attack, misses, least):
+    yield Figure(f"{name}: attacks flagged", 100 * flagged[is_attack].mean(), "%", at_least=least)
+    yield Figure(f"{name}: false alarms", 100 * flagged[~is_attack].mean(), "%", at_most=2)
+    note = ", ".join(f"{peer} flags {1 - count / is_attack.sum():.1%}" for peer, count in misses.items())
+    ratio = (~flagged[is_attack]).sum() / min(misses.values())
+    yield Figure(f"{name}: share of the best peer's misses", ratio, at_most=0.5, note=note)
+
+
+def no_labels(folder):
+    """`task="anomaly"` at its default of 1% false alarms, from ordinary traffic alone."""
+    learn, test = _rpl()
+    ordinary, is_attack = learn.filter(label=0), test["label"].to_numpy() == 1
+    model = motewatch.train(ordinary.drop("label"), task="anomaly").model
+    flagged = motewatch.predict(model, test).table["prediction"].to_numpy() == "Anomaly"
+    misses = _peers_misses(_measured(ordinary), _measured(test), is_attack)
+    yield from _against_peers("RPL", flagged, is_attack, misses, 85)
+
+    steps = read_job(read_table(WSN_DS), None, "anomaly", ()).training(0, JobOptions(0.2))
+    data, everything = steps.data, np.arange(len(steps.data.labels))
+    is_head, is_attack, flagged = data.profile.suspects(data.reports), data.labels == 1, np.zeros(len(everything), bool)
+    runs, kinds = data.runs_of(everything)
+    rows, misses = data.profile.measured(data.reports), Counter()
+    for learned, held in folds_from(assign_folds(kinds, 5, np.random.default_rng(0))[runs]):
+        flagged[held] = steps.fit(learned)[0].judge(*data.in_context(held), 1).labels == 1
+        heads = held[is_head[held]]
+        misses.update(_peers_misses(rows[learned[(is_head & ~is_attack)[learned]]], rows[heads], is_attack[heads]))
+    yield from _against_peers("WSN-DS heads, five folds of runs", flagged[is_head], is_attack[is_head], misses, 90)
+    is_odd = is_head & is_attack & (data.context.run % 2 == 1)
+    yield Figure("  attacks flagged in the odd runs alone", 100 * flagged[is_odd].mean(), "%")
+    yield Figure("  false alarms among members", 100 * flagged[~is_head & ~is_attack].mean(), "%")
+
+    motes = read_table(TELOSB).frame.cast(pl.Float64)
+    is_early = pl.col("reading") < motes.filter(label=1)["reading"].min()
+    model = motewatch.train(motes.filter(is_early).drop("label"), task="anomaly").model
+    later = motewatch.predict(model, motes).table.filter(~is_early)
+    yield Figure("TelosB: AUC from the first event on", roc_auc_score(later["label"], later["score"]), at_least=0.97)
+    yield Figure(
+        "TelosB: false alarms", 100 * (later.filter(label=0)["prediction"] == "Anomaly").mean(), "%", at_most=2
+    )
+
+
+def unseen_attacks(folder, budget=None):
+    """Each attack is left out of training in turn, with the runs that hold it. Seed 0 for WSN-DS; five for `traffic`."""
+    shares = {attack: [] for attack in ATTACKS}
+    for seed, attack in product(SEEDS, ATTACKS):
+        others = [each.lower() for each in ATTACKS if each != attack]
+        model = motewatch.train(motewatch.traffic(attacks=others, seed=seed).table, budget=budget, seed=seed).model
+        today = motewatch.traffic(attacks=[attack.lower()], runs=6, seed=100 + seed).table
+        shares[attack].append(motewatch.evaluate(model, today).metrics.attacks_flagged)
+    note = ", ".join(f"{attack} {mean(each):.0%}" for attack, each in shares.items())
+    yield Figure("traffic: rows flagged", 100 * mean(map(mean, shares.values())), "%", at_least=80, note=note)
+
+    with engine_for(_job().cells, None, None, False, silent) as engine:
+        steps = _job().training(SearchSettings("catboost", Lyrebird(), budget), JobOptions(0.2), engine)
+        data, flagged = steps.data, {}
+        runs = data.runs_of(np.arange(len(data.labels)))[0]
+        for attack in ATTACKS:
+            is_attack = data.labels == data.classes.index(attack)
+            learn = np.flatnonzero(~np.isin(runs, runs[is_attack]))
+            model = steps.fit(learn, *steps.tune(learn, "runs"))
+            flagged[attack] = steps.score(model, np.flatnonzero(is_attack))[0].attacks_flagged
+    note = ", ".join(f"{attack} {share:.0%}" for attack, share in flagged.items())
+    yield Figure("WSN-DS: rows flagged", 100 * mean(flagged.values()), "%", at_least=80, note=note)
 
 
 def _piped(model, header, body, copies):

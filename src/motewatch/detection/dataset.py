@@ -22,9 +22,8 @@ SPLITS = {"runs": "whole runs", "rounds": "the last rounds", "random": "random r
 _LEAST_RUNS = 5
 _LEAST_ROUNDS = 5
 _MOST_LOSS = 0.25
-_LOSSY_SHARE = 0.35
 _EASY_ROWS = 15_000
-_CLASS_ROWS = 30_000
+_CLASS_ROWS = 15_000
 _OPENING = 3  # rounds
 
 
@@ -155,7 +154,7 @@ class LabelledReports:
     def context_samples(self, rows: Ints, random: Random) -> Samples:
         """Reports to learn from in context. Some come again with other reports and pasts lost, as they are in use."""
         rows, weights = self._thinned(rows[self.context.rebuilt[rows]], random)
-        again = self._lossy.rebuilt[rows] & (random.random(len(rows)) < _LOSSY_SHARE)
+        again = self._lossy.rebuilt[rows] & (random.random(len(rows)) < self.profile.damaged_share)
         inputs = np.vstack([self.context.features[rows], self._lossy.features[rows[again]]])
         return Samples(
             inputs, self.labels[np.append(rows, rows[again])], len(self.classes), np.append(weights, weights[again])

@@ -131,7 +131,8 @@ class Profile(ABC):
         roles: What to call a node that is not a suspect, and one that is.
         headings: The measurements that the monitor page shows, with a heading for each.
         past: How many of a node's reports in a row must equal another's for them to be a copy.
-        restarts: In the damaged copy that a model also learns from, the chance in each round that pasts are lost.
+        damaged_share: The share of the reports that a model learns again, with other reports and pasts lost.
+        restarts: In that damaged copy, the chance in each round that the pasts are lost.
         measurements: Those of `columns` that this detector was trained with. It reads the others as missing.
     """
 
@@ -143,6 +144,7 @@ class Profile(ABC):
     roles: tuple[str, str] = ("node", "node")
     headings: Mapping[str, str]
     past: ClassVar[int] = 1
+    damaged_share: ClassVar[float] = 0.35
     restarts: ClassVar[float] = 0.1
 
     def __init__(self, measurements: Sequence[str], settings: Settings | None = None) -> None:

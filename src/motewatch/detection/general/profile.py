@@ -10,7 +10,7 @@ import polars as pl
 
 from motewatch.core.arrays import Array, Flags, Floats, Ints
 from motewatch.core.errors import MotewatchError
-from motewatch.core.tables import Table
+from motewatch.core.tables import SOURCE_FILE, Table
 from motewatch.detection.profile import (
     NETWORK,
     NODE,
@@ -33,7 +33,7 @@ _NODE_NAMES = (
     *(name + end for name in ("mote", "sensor", "device", "station") for end in (" id", "", " name")),
     *("node name", "dev eui", "mac", "address", "src", "source", "sender"),
 )
-_INDEX_NAMES = ("unnamed 0", "index")  # a data frame's index is the time only where it starts again with each run
+_INDEX_NAMES = ("unnamed 0", "index")  # a data frame's, which a file may or may not keep
 _LEAST_RISES, _MOST_RESETS = 8, 0.1
 _STRETCHES, _WANDERING = 4, 0.4
 _JUMP = 2.0  # times the largest ordinary change, but for one in a thousand
@@ -43,7 +43,7 @@ class General(Profile):
     """Every node is a suspect. Without a `node` setting a row is a whole network, and without `times` a step."""
 
     name = "general"
-    past, restarts = 8, 1 / 400
+    past, damaged_share, restarts = 8, 1.0, 1 / 400
 
     def __init__(self, measurements: Sequence[str], settings: Settings | None = None) -> None:
         super().__init__(measurements, settings)
@@ -57,7 +57,13 @@ class General(Profile):
         if profile is None:
             return None
         settings = profile.settings
-        taken = {*ignore, settings.node, *settings.times, *profile.network_columns(table)}
+        taken = {
+            *ignore,
+            settings.node,
+            *settings.times,
+            *profile.network_columns(table),
+            *map(table.find, _INDEX_NAMES),
+        }
         measurements = [name for name in table.columns if name not in taken and is_measured(table, name)]
         if asked is None and not 0 < len(measurements) <= MAX_MEASUREMENTS:
             return None
@@ -81,15 +87,15 @@ class General(Profile):
             nodes.append(column)
         node = settings.node or next((each for each in nodes if each not in (*settings.times, settings.run)), None)
         untimed = cls((), replace(settings, node=node))
-        runs = untimed.network_columns(table)
-        found = [*time_columns(table, ignore), *(time_columns(table, ignore, _INDEX_NAMES) if runs else ())]
+        found = list(time_columns(table, ignore))
         for column in settings.times or found:
             profile, pace = untimed.timed_by(table, column)
             is_plain = pace.is_regular and (pace.in_order or node is not None or profile.settings.timestamps)
             if is_plain or (asked and pace.is_series):
                 return profile
-        if asked is None:
-            return None
+        if asked is None:  # each of several files is a run, even if only the order of its rows tells the time
+            is_runs = SOURCE_FILE in table.columns and SOURCE_FILE not in ignore
+            return untimed if is_runs and node is None and not found else None
         if tried := settings.times or found:
             raise MotewatchError(
                 f"{table.source}: many reports {'of one node ' * bool(node)}have the same {tried[0]!r}. "
