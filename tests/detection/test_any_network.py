@@ -72,7 +72,8 @@ def test_an_anomaly_detector_scores_explains_and_refuses_what_it_cannot_do(ordin
     table = motewatch.predict(ordinary, today).table
     assert table.columns[len(today.columns) :] == ["prediction", "score", "unfamiliar", "judged_by"]
     assert ((table["score"] > 1) == (table["prediction"] == "Anomaly")).all()
-    assert next(iter(motewatch.explain(ordinary, today.tail(900)).importance["permutation"])).startswith("current")
+    leaders = list(motewatch.explain(ordinary, today.tail(900)).importance["permutation"])[:3]
+    assert {name.partition(":")[0] for name in leaders} == {"current", "received", "forwarded"}  # these two go together
     with pytest.raises(MotewatchError, match="cannot be exported"):
         motewatch.export(ordinary, tmp_path)
     with pytest.raises(MotewatchError, match="`budget` does not apply to an anomaly detector"):
@@ -141,7 +142,9 @@ def test_running_totals_become_rates_through_a_reset():
     model = learn(totals).model
     assert model.settings.counters == COUNTERS
     rates, minute = features(model, totals)["sent"], table["minute"].to_numpy()
-    assert rates[(minute > 0) & (minute != 77)] == pytest.approx(table["sent"].filter((minute > 0) & (minute != 77)) / 10)
+    assert rates[(minute > 0) & (minute != 77)] == pytest.approx(
+        table["sent"].filter((minute > 0) & (minute != 77)) / 10
+    )
     assert (rates[minute == 77] > 1).all()
 
 
@@ -220,7 +223,7 @@ def test_files_folders_and_zips_are_runs_and_those_that_begin_alike_stay_togethe
     with pytest.raises(MotewatchError, match=r"3\.csv has the columns .* need the same columns"):
         motewatch.train(paths)
     with pytest.raises(MotewatchError, match="also an input"):
-        motewatch.train(paths, paths[1])
+        motewatch.train(tmp_path / "runs", paths[1])
 
 
 def test_an_attack_that_was_never_taught_is_an_anomaly():

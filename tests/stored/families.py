@@ -42,6 +42,13 @@ def table(classes, rows=48, seed=0):
     return {"a": np.where(c < 1.6, np.nan, a), "b": np.where(c > 4.5, 0, b), "c": c, "target": labels}
 
 
+def readings(seed):
+    """Of four nodes, with a running total and a measurement that wanders. The last reports are strange."""
+    random, (time, node) = np.random.default_rng(seed), np.indices((120, 4)).reshape(2, -1)
+    sent = random.poisson(9 + 30 * seed * (time > 99)).reshape(120, 4).cumsum(axis=0).ravel()
+    return {"time": time, "node": node, "sent": sent, "heat": (time / 9 + random.normal(0, 0.1, 480)).round(2)}
+
+
 def cases():
     """The name of each file, its family, its classes (None for a detector) and its settings."""
     for name, family in FAMILIES.items():
@@ -57,10 +64,15 @@ def cases():
 def answers(path):
     """Of a model file, on rows that it has not seen."""
     classes = path.stem.removesuffix(path.stem[-2:])[-1]
-    rows = Path(__file__).with_name("reports.csv") if "detector" in path.name else table(int(classes), 12, seed=1)
+    known = {"detector": Path(__file__).with_name("reports.csv"), "anomaly": readings(1)}
+    rows = known.get(path.stem.split("-")[-1]) or table(int(classes), 12, seed=1)
     found = motewatch.predict(path, rows, extrapolate=True, jobs=1).table
     found = found.gather_every(len(found) // 12)
-    return {name: found[name].to_list() for name in ("prediction", "prediction_high", "probability") if name in found}
+    return {
+        name: found[name].to_list()
+        for name in ("prediction", "prediction_high", "probability", "score")
+        if name in found
+    }
 
 
 def write(archive, folder):
@@ -73,6 +85,8 @@ def write(archive, folder):
         motewatch.train(rows, folder / file, model=family, space=space, budget=1, jobs=1, cache=False)
         archive.write(folder / file, file)
         expected[file] = answers(folder / file)
+    archive.write(motewatch.train(readings(0), folder / "anomaly.mw", task="anomaly", jobs=1).output, "anomaly.mw")
+    expected["anomaly.mw"] = answers(folder / "anomaly.mw")
     archive.writestr("answers.json", json.dumps(expected))
 
 

@@ -11,7 +11,7 @@ from motewatch.core.errors import about
 from motewatch.core.files import PathLike
 from motewatch.core.options import Jobs, command
 from motewatch.core.results import PYTHON_ONLY
-from motewatch.core.tables import Table, TableLike, check_table_output, paths_in, read_tables, write_table
+from motewatch.core.tables import Table, TableLike, check_table_output, files_in, read_tables, write_table
 from motewatch.core.workers import job_count
 from motewatch.detection.labels import LABEL_COLUMNS, attack_key
 from motewatch.learning.model import Model
@@ -105,7 +105,7 @@ def predict(
         ['0', '1', '2']
     """
     if output is not None:
-        check_table_output(output, *paths_in(table), model)
+        check_table_output(output, *files_in(table), model)
     with about("model"):
         trained = load_model(model)
     threads = job_count(jobs)

@@ -11,7 +11,7 @@ from motewatch.core.options import CacheChoice, Cluster, Figures, Jobs, Option, 
 from motewatch.core.outputs import check_output, write_file
 from motewatch.core.progress import silent
 from motewatch.core.results import PYTHON_ONLY
-from motewatch.core.tables import Table, TableLike, check_table_output, column_key, paths_in, read_tables, write_table
+from motewatch.core.tables import Table, TableLike, check_table_output, column_key, files_in, read_tables, write_table
 from motewatch.detection.labels import ANOMALY_TASK, LABEL_COLUMNS, attack_key
 from motewatch.detection.profile import Settings
 from motewatch.detection.profiles import find_reports
@@ -199,7 +199,7 @@ def train(
         (('length', 'width'), True)
     """
     if output is not None:
-        check_output(output, *paths_in(table))
+        check_output(output, *files_in(table))
     destination = Destination.optional(report, figures)
     check_number("coverage", 0.9 if coverage is None else coverage, 0.5, 0.999)
     check_number("max_false_alarms (a share)", max_false_alarms or 0, 0, 1)
@@ -282,7 +282,7 @@ def compare(
     import polars as pl
 
     if output is not None:
-        check_table_output(output, *paths_in(table))
+        check_table_output(output, *files_in(table))
     destination = Destination.optional(report, figures)
     check_count("splits", splits, 2, 1000)
     source, job, testing = _prepare(table, options, {})

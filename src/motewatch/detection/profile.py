@@ -232,7 +232,8 @@ class Profile(ABC):
     def timed_by(self, table: Table, column: str) -> tuple[Self, Pace]:
         """The same profile with its times from this column, and how they follow each other."""
         settings = replace(self.settings, times=(column,), timestamps=not table.holds_numbers(column))
-        values = type(self)((), settings).read(table).values
+        times = read_times(table, column)[0]
+        values = type(self)((), settings).read(table.take(np.flatnonzero(~np.isnan(times)))).values
         pace = Pace.of(values[:, ROUND], values[:, NETWORK], values[:, NODE])
         return type(self)(self.measurements, replace(settings, window=pace.window)), pace
 

@@ -29,7 +29,12 @@ class _Joined(Table):
         Table(self.frame[SOURCE_FILE][index], self.frame, self.rows).fail(index, cause)
 
 
-def paths_in(source: TableLike) -> list[Path]:
+def files_in(source: TableLike) -> Iterator[Path]:
+    """Every file that `read_tables` may read."""
+    return (file for path in _paths(source) for file in (path.rglob("*") if path.is_dir() else [path]))
+
+
+def _paths(source: TableLike) -> list[Path]:
     """The paths that `source` names; none for a table in memory."""
     parts = source if isinstance(source, list | tuple) else [source]
     return list(map(Path, parts)) if all(isinstance(part, str | os.PathLike) for part in parts) else []
@@ -37,7 +42,7 @@ def paths_in(source: TableLike) -> list[Path]:
 
 def read_tables(source: TableLike) -> Table:
     """As `read_table`; but a list of paths, a folder or a zip may hold several tables with the same columns."""
-    paths = paths_in(source)
+    paths = _paths(source)
     if not paths:
         return read_table(source)
     if len({path.resolve() for path in paths}) < len(paths):

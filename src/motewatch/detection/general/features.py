@@ -137,7 +137,8 @@ def _describe(memory: Floats, value: float, jump: float, found: Floats) -> None:
         _settle(memory, mean, median, spread)
     else:
         _follow(memory, value, value - memory[_LATEST + (seen - 1) % RECENT] if seen else 0.0, jump)
-        memory[_BASE_SPREAD] += (spread - memory[_BASE_SPREAD]) / min(seen + 1, SETTLING)
+        # The first few values have less spread, and their fading from this mean would tell the node's age.
+        memory[_BASE_SPREAD] += (spread - memory[_BASE_SPREAD]) / min(max(1, seen + 2 - RECENT), SETTLING)
     found[SPREAD], found[CHANGE] = spread, change
     if seen >= SHORT:
         found[SHORT_SHIFT] = _difference(short, memory[_BASE])

@@ -31,7 +31,7 @@ MAX_MEASUREMENTS = 200
 _NODE_NAMES = (
     *NODE_NAMES,
     *(name + end for name in ("mote", "sensor", "device", "station") for end in (" id", "", " name")),
-    *("node name", "dev eui", "mac", "address", "src", "source", "sender"),
+    *("node name", "dev eui", "mac", "address", "src", "source", "sender", "id"),
 )
 _INDEX_NAMES = ("unnamed 0", "index")  # a data frame's, which a file may or may not keep
 _LEAST_RISES, _MOST_RESETS = 8, 0.1
@@ -82,23 +82,24 @@ class General(Profile):
     def _timed(cls, table: Table, ignore: Sequence[str], asked: Settings | None) -> Self | None:
         """With its node, time and run columns, but no measurements yet."""
         settings = asked or Settings(times=())
-        nodes = [column for column in map(table.find, _NODE_NAMES) if column and column not in ignore]
-        if (column := table.find("id")) and column not in ignore and 2 * table.frame[column].n_unique() < len(table):
-            nodes.append(column)
-        node = settings.node or next((each for each in nodes if each not in (*settings.times, settings.run)), None)
+        names = filter(None, map(table.find, _NODE_NAMES))
+        nodes = (name for name in names if name not in (*ignore, *settings.times, settings.run))
+        node = settings.node or next((name for name in nodes if 2 * table.frame[name].n_unique() <= len(table)), None)
         untimed = cls((), replace(settings, node=node))
-        found = list(time_columns(table, ignore))
-        for column in settings.times or found:
+        crowded = []  # columns in which a node has one time again and again
+        for column in settings.times or time_columns(table, ignore):
             profile, pace = untimed.timed_by(table, column)
             is_plain = pace.is_regular and (pace.in_order or node is not None or profile.settings.timestamps)
-            if is_plain or (asked and pace.is_series):
+            is_likely = pace.in_order or settings.times or profile.settings.timestamps
+            if is_plain or (asked and pace.is_series and is_likely):
                 return profile
+            crowded += [column] * (not pace.is_series)
         if asked is None:  # each of several files is a run, even if only the order of its rows tells the time
             is_runs = SOURCE_FILE in table.columns and SOURCE_FILE not in ignore
-            return untimed if is_runs and node is None and not found else None
-        if tried := settings.times or found:
+            return untimed if is_runs and node is None and not crowded else None
+        if crowded:
             raise MotewatchError(
-                f"{table.source}: many reports {'of one node ' * bool(node)}have the same {tried[0]!r}. "
+                f"{table.source}: many reports {'of one node ' * bool(node)}have the same {crowded[0]!r}. "
                 "Name the columns that tell them apart with `node_column`, `time_column` or `run_column`.",
                 "time_column" if node else "node_column",
             )
