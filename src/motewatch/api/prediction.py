@@ -30,6 +30,7 @@ class Prediction:
         first_doubt: The first unsupported row, and why it is so.
         unfamiliar: How many got a class although a value lies outside what the model saw.
         judged_alone: How many a detector judged without the other reports of their round.
+        contradictions: How many contradictions between reports a detector found, of which it cannot tell who lies.
         labels: How many got each class.
         notice: A caution that goes with all of the model's answers, if it has one.
         output: The file that was written, if any.
@@ -42,6 +43,7 @@ class Prediction:
     first_doubt: str | None
     unfamiliar: int
     judged_alone: int
+    contradictions: int
     labels: dict[str, int]
     notice: str | None
     output: Path | None
@@ -130,6 +132,7 @@ def predict(
         else None,
         unfamiliar=int(added["unfamiliar"].sum()) if "unfamiliar" in added else 0,
         judged_alone=int((added["judged_by"] == "row").sum()) if "judged_by" in added else 0,
+        contradictions=added["contradiction"].count() if "contradiction" in added else 0,
         labels=dict.fromkeys(trained.schema.classes, 0) | dict(sorted(counts.items())),
         notice=trained.notice,
         output=None if output is None else Path(output),

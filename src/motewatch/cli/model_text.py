@@ -92,6 +92,8 @@ def prediction(result: Prediction) -> Iterator[str]:
         yield from columns(("prediction", "rows"), result.labels.items())
     if result.judged_alone:
         yield f"{counted(result.judged_alone, 'row')} had no round, and went to the row-only model (see `judged_by`)."
+    if result.contradictions:
+        yield f"Found {counted(result.contradictions, 'contradiction')} between reports (see `contradiction`)."
     if result.unfamiliar:
         yield f"{counted(result.unfamiliar, 'row')} had a value outside what training saw (see `unfamiliar`)."
     if guessed := result.unsupported - result.unanswered:

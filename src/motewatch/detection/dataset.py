@@ -200,7 +200,9 @@ class LabelledReports:
         heard = heard[np.lexsort((self.context.window[heard], self.context.run[heard]))]
         reports = self.reports[heard]
         # Each new network number stands for a listener that tunes in partway through a run.
-        tunes_in = (np.diff(self._rounds[heard], prepend=0) != 0) & (random.random(len(heard)) < self.profile.restarts)
+        rounds = self._rounds[heard]
+        chance = np.take(self.profile.restarts, np.isin(rounds, rounds[self.labels[heard] != self.honest]))
+        tunes_in = (np.diff(rounds, prepend=0) != 0) & (random.random(len(heard)) < chance)
         reports[:, NETWORK] = np.cumsum(tunes_in | (np.diff(self.context.run[heard], prepend=0) != 0))
         reports[:, POSITION] = np.arange(len(heard))
         partial = file_context(self.profile, reports)

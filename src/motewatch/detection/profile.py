@@ -132,7 +132,7 @@ class Profile(ABC):
         headings: The measurements that the monitor page shows, with a heading for each.
         past: How many of a node's reports in a row must equal another's for them to be a copy.
         damaged_share: The share of the reports that a model learns again, with other reports and pasts lost.
-        restarts: In that damaged copy, the chance in each round that the pasts are lost.
+        restarts: In that damaged copy, the chance that the pasts are lost in a round with no attack, and with one.
         measurements: Those of `columns` that this detector was trained with. It reads the others as missing.
     """
 
@@ -145,7 +145,7 @@ class Profile(ABC):
     headings: Mapping[str, str]
     past: ClassVar[int] = 1
     damaged_share: ClassVar[float] = 0.35
-    restarts: ClassVar[float] = 0.1
+    restarts: ClassVar[tuple[float, float]] = (0.1, 0.1)
 
     def __init__(self, measurements: Sequence[str], settings: Settings | None = None) -> None:
         self.measurements, self.settings = tuple(measurements), settings or Settings()

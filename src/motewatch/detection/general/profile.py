@@ -43,7 +43,7 @@ class General(Profile):
     """Every node is a suspect. Without a `node` setting a row is a whole network, and without `times` a step."""
 
     name = "general"
-    past, damaged_share, restarts = 8, 1.0, 1 / 400
+    past, damaged_share, restarts = 8, 1.0, (1 / 200, 1 / 1500)  # a baseline that is an attack teaches little
 
     def __init__(self, measurements: Sequence[str], settings: Settings | None = None) -> None:
         super().__init__(measurements, settings)
