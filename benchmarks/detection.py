@@ -282,7 +282,7 @@ def no_labels(folder):
 
 
 def unseen_attacks(folder, budget=None):
-    """Each attack is left out of training in turn, with the runs that hold it. Seed 0 for WSN-DS; five for `traffic`."""
+    """Each attack is left out in turn, with the runs that hold it. Seed 0 for WSN-DS, and five for `traffic`."""
     shares = {attack: [] for attack in ATTACKS}
     for seed, attack in product(SEEDS, ATTACKS):
         others = [each.lower() for each in ATTACKS if each != attack]
