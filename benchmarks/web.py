@@ -1,65 +1,211 @@
 """The web page and the HTTP API."""
 
+import base64
 import http.client
 import json
+import os
 import shutil
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from statistics import median
 
+import httpx
 import numpy as np
+import polars as pl
 import psutil
+import shapely
 from playwright.sync_api import sync_playwright
 
 import motewatch
 from benchmarks.measure import COMMAND, Figure
 from motewatch.coverage.published import COLUMNS, formula_grid
+from motewatch.monitoring.alerts import Alert
+from motewatch.monitoring.clock import timestamp
+from motewatch.monitoring.incidents import Incident
+from motewatch.monitoring.store import Changes, Store
+from motewatch.workspace.document import Document, Feature
+from tests.browsing import enter, new_site, pixel, settled
+from tests.processes import Mosquitto
 
-# From the pointer's move to the frame after the one that shows the new barriers.
+# From the pointer's move to the end of the frame that shows the new count and footprints.
 _TIME_A_DRAG = """() => {
   const canvas = document.getElementById("field");
+  let shown = canvas.map.scene.site;
   window.waits = [];
   canvas.addEventListener("pointermove", (event) => (window.moved = event.timeStamp), true);
-  canvas.addEventListener("audited", () => requestAnimationFrame(() => waits.push(performance.now() - moved)));
+  canvas.addEventListener("painted", ({ detail }) => {
+    if (detail.site.count !== shown.count) setTimeout(() => waits.push(performance.now() - moved));
+    shown = detail.site;
+  });
+}"""
+# Resolves with the clock's time once an element has changed.
+_AWAIT_A_CHANGE = """(id) => {
+  window.changed = new Promise((resolve) => new MutationObserver((_, observer) => {
+    observer.disconnect();
+    requestAnimationFrame(() => setTimeout(() => resolve(Date.now())));
+  }).observe(document.getElementById(id), { childList: true }));
 }"""
 
 
 @contextmanager
-def server(*options):
-    with subprocess.Popen([*COMMAND, "serve", "--port", "0", *options], stderr=subprocess.PIPE, text=True) as process:
+def server(folder, *options):
+    line, environment = [*COMMAND, "serve", "--port", "0", *options], os.environ | {"MOTEWATCH_STATE": str(folder)}
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
-            yield process.stderr.readline().split()[-1], psutil.Process(process.pid)
+            url = process.stderr.readline().split()[-1]
+            threading.Thread(target=process.stderr.read, daemon=True).start()
+            yield url, psutil.Process(process.pid)
         finally:
             process.terminate()
 
 
+@contextmanager
+def _page():
+    with sync_playwright() as playwright:
+        options = ["--disable-background-networking"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options).new_page()
+        page.set_default_timeout(120_000)
+        yield page
+
+
+def _waits(page, start, places):
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.evaluate(_TIME_A_DRAG)
+    for done, place in enumerate(places):
+        page.mouse.move(*place)
+        page.wait_for_timeout(100)  # so that asking does not take a core from the work
+        page.wait_for_function("(done) => waits.length > done", arg=done)
+    waits = page.evaluate("waits")
+    page.mouse.up()
+    return waits
+
+
+def _plant():
+    """A closed site with 100 buildings, 600 cameras and 400 other sensors."""
+    random = np.random.default_rng(0)
+    fence, asset = shapely.box(0, 0, 900, 700), shapely.box(150, 150, 750, 550)
+    ring = shapely.box(70, 70, 820, 620).exterior
+    corners = shapely.get_coordinates(shapely.line_interpolate_point(ring, np.arange(100) * 26))
+    corners += random.uniform(-45, 45, (100, 2))
+    buildings = shapely.box(*corners.T, *(corners + random.uniform(6, 16, (100, 2))).T)
+    points = shapely.points(random.uniform((0, 0), (900, 700), (3000, 2)))
+    points = points[~shapely.intersects(shapely.union_all([asset, *buildings]), points)][:1000]
+    ground = [Feature(fence, {"role": "boundary"}), Feature(asset, {"role": "asset"})]
+    ground += [Feature(building, {"role": "building"}) for building in buildings]
+    cameras = [{"range": 45, "fov": 60, "heading": int(heading)} for heading in random.integers(360, size=600)]
+    return Document(ground=tuple(ground)).numbered(list(map(Feature, points, cameras + [{"range": 18}] * 400)))
+
+
+def turn(folder):
+    """In Chromium: from turning a camera to the new count on the screen."""
+    site = _plant()
+    with server(folder) as (url, _), _page() as page:
+        file = {"name": "plant.geojson", "content": base64.b64encode(site.to_bytes()).decode()}
+        made = httpx.post(f"{url}api/sites", json={"upload": {"holds": "site", "files": [file]}}, timeout=120)
+        page.goto(f"{url}#planner/{made.json()['id']}")
+        settled(page)
+        page.press("#field", "n")
+        x, y = pixel(page, site.sensors[0].shape.coords[0])
+        angles = np.radians(site.sensors[0].properties["heading"] + 9 * np.arange(41))
+        start, *places = zip(x + 46 * np.sin(angles), y - 46 * np.cos(angles), strict=True)
+        waits = _waits(page, start, places)
+        note = page.inner_text("#verdict")
+        yield Figure("1,000 sensors and 100 buildings, median", median(waits), "ms", at_most=50, note=note)
+        yield Figure("the same, nine in ten", np.quantile(waits, 0.9), "ms")
+
+
 def drag(folder):
-    """In Chromium: from a drag to the new barriers on the screen."""
-    with server() as (url, _), sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
+    """In Chromium: from dragging one of many discs to the new count on the screen."""
+    with server(folder) as (url, _), _page() as page:
         for region, sensors, limit in (("2000x100", 1000, 50), ("20000x100", 20_000, 500)):
-            page = browser.new_page()
             page.goto(url)
-            page.wait_for_selector("#verdict b")
-            page.fill("#region", region)
+            enter(new_site(page), "#region", region)
+            page.click("text=Scatter, clear")
             page.fill("#count", str(sensors))
-            page.click("text=Scatter >> nth=0")
-            page.wait_for_selector(f"#verdict:has-text('{sensors:,} sensors')")
-            box = page.locator("#field").bounding_box()
-            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-            page.mouse.move(x, y)
-            page.mouse.down()
-            page.evaluate(_TIME_A_DRAG)
-            for step in range(1, 41):
-                page.mouse.move(x + 4 * step, y)
-                page.wait_for_timeout(limit * 2)
-            yield Figure(
-                f"{sensors:,} sensors on {region}, median", median(page.evaluate("waits")), "ms", at_most=limit
-            )
+            page.click("#scatter")
+            settled(page)
+            x, y = pixel(page, motewatch.scatter(region, sensors=sensors).row(0)[1:])
+            waits = _waits(page, (x, y), [(x + 5 * step, y) for step in range(1, 21)])
+            yield Figure(f"{sensors:,} sensors on {region}, median", median(waits), "ms", at_most=limit)
+
+
+def _fill(path):
+    """A store with 1,000,000 alerts, in 100,000 closed incidents."""
+    now = timestamp()
+    with Store(path, writing=True) as store:
+        for first in range(0, 100_000, 10_000):
+            incidents = [
+                Incident(n, "attack", "alerts", "old", n % 10_000, now, now, summary=f"TDMA by node {n % 10_000}")
+                for n in range(first + 1, first + 10_001)
+            ]
+            alerts = []
+            for incident in incidents:
+                for number in range(10 * incident.id - 9, 10 * incident.id + 1):
+                    cells = dict.fromkeys(Alert.__annotations__) | {"attack": "TDMA", "evidence": {"SCH_S": 9}}
+                    cells |= {"network": "old", "node": incident.node, "time": now, "number": number}
+                    alerts.append((now, "old", incident.node, incident.id, json.dumps(cells).encode()))
+            store.commit(Changes({"incidents": first + 10_000}, alerts=alerts, incidents=incidents))
+
+
+def _detector(path):
+    motewatch.train(motewatch.traffic(rounds=8, runs=18).table, path, budget=2)
+
+
+def monitor(folder):
+    """In Chromium: 10,000 nodes over MQTT, and a store of 1,000,000 alerts."""
+    _fill(folder / "store.sqlite")
+    _detector(folder / "detector.mw")
+    reports = motewatch.traffic(runs=1, rounds=12, attacks=["flooding"], attackers=0.3, intensity=0.15).table
+    rounds = [
+        [part.with_columns(network=pl.lit(f"field-{network}")).write_ndjson() for network in range(100)]
+        for part in reports.iter_slices(100)
+    ]
+    (broker := Mosquitto(folder)).start()
+    options = ["--model", folder / "detector.mw", "--store", folder / "store.sqlite"]
+    try:
+        with (
+            server(folder, *options, "--mqtt", f"mqtt://127.0.0.1:{broker.port}/site/reports") as (url, _),
+            _page() as page,
+        ):
+
+            def timed(element, action):
+                page.evaluate(_AWAIT_A_CHANGE, element)
+                started = time.time()
+                action()
+                return page.evaluate("changed") - 1000 * started
+
+            broker.send(rounds[0] + rounds[1] + rounds[2])
+            page.goto(url)
+            page.wait_for_timeout(3000)
+            opening = timed("events", lambda: page.evaluate("location.hash = 'monitor'"))
+            page.wait_for_selector("#nodes-shown:has-text('of 10,000')")
+            yield Figure("opening the monitor", opening, "ms", at_most=1000)
+            sender, waits = broker.client(), []
+            for messages in rounds[3:]:
+                page.wait_for_timeout(700)
+                waits.append(
+                    timed("events", lambda each=messages: [sender.publish("site/reports", m, 1) for m in each])
+                )
+            sender.disconnect()
+            yield Figure("from sending 10,000 reports to an incident on screen, worst", max(waits), "ms", at_most=1000)
+            yield Figure("the same, median", median(waits), "ms")
+            page.wait_for_timeout(1000)
+            for name, element, action in (
+                ("finding a node", "nodes", lambda: page.fill("#find", "field-77/")),
+                ("a node's history", "reasons", lambda: page.click("#nodes .hostile")),
+                ("searching the incidents", "events", lambda: page.fill("#search", "tdma by node 77")),
+                ("listing those incidents' alerts", "events", lambda: page.click("[data-list=alerts]")),
+                ("listing all alerts", "events", lambda: page.fill("#search", "")),
+                ("the page before", "events", lambda: page.click("#older")),
+                ("alerts of one kind", "events", lambda: page.select_option("#kind", "attack")),
+            ):
+                yield Figure(name, timed(element, action), "ms", at_most=1000)
+    finally:
+        broker.stop()
 
 
 def poster(url):
@@ -77,9 +223,9 @@ def poster(url):
 
 def api(folder):
     """One client, then sixteen at once for a minute."""
-    reports = motewatch.traffic(rounds=8, runs=18).table
+    reports = motewatch.traffic(rounds=8, runs=1).table
     motewatch.train(formula_grid(), folder / "predictor.mw")
-    motewatch.train(reports, folder / "detector.mw", budget=2)
+    _detector(folder / "detector.mw")
     field = {"region": "2000x100", "range": 20}
     layout = motewatch.scatter("2000x100", sensors=1000).to_dict(as_series=False)
     bodies = {
@@ -91,7 +237,7 @@ def api(folder):
         "plan": {"region": "100x50", "range": 15, "barriers": 3, "confidence": 0.9},
     }
     bodies = {route: json.dumps(body).encode() for route, body in bodies.items()}
-    with server("--model", folder / "predictor.mw", "--model", folder / "detector.mw") as (url, process):
+    with server(folder, "--model", folder / "predictor.mw", "--model", folder / "detector.mw") as (url, process):
         post = poster(url)
         for route, body in bodies.items():
             waits = [post(route, body)[1] for _ in range(300 if route == "predict" else 20)]

@@ -11,11 +11,12 @@ import pytest
 
 import motewatch
 from motewatch import MotewatchError
-from motewatch.api.planner import open_layout
 from motewatch.core.tables import read_table
 from motewatch.coverage.published import formula_grid
 from motewatch.detection.labels import attack_key
 from motewatch.studies.data import barrier_data, telemetry_data
+from motewatch.workspace.document import Document
+from motewatch.workspace.opening import Reading, open_layout
 
 UNITS = {"x": "m", "y": "m", "range": "m", "Area": "m2", "Sensing Range": "m", "Dist_To_CH": "m", "Expaned Energy": "J"}
 SPELLINGS = {"Grayhole": "Greyhole", "TDMA": "Scheduling", "Normal": "normal", "Blackhole": "BLACK HOLE"}
@@ -119,7 +120,11 @@ CALLS = {
         "audit": lambda _, path: motewatch.audit(path, **FIELD).paths,
         "repair": lambda _, path: motewatch.repair(path, **FIELD, barriers=9).sensors,
         "schedule": lambda _, path: motewatch.schedule(path, **FIELD, barriers=1).shifts,
-        "upload": lambda _, path: open_layout(path, **FIELD).rows(),
+        "upload": lambda _, path: [
+            (each.shape, each.properties[site.column("range")])
+            for site in [open_layout(Document(), path, Reading())[0]]
+            for each in site.sensors
+        ],
     },
     "settings": {
         "train": lambda _, path: scores(motewatch.train(path, model="decision-tree", **QUICK).metrics),

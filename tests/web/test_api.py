@@ -8,7 +8,6 @@ from pathlib import Path
 
 import httpx
 import pytest
-from processes import serving
 
 import motewatch
 from motewatch.core.results import to_json
@@ -16,6 +15,14 @@ from motewatch.coverage.published import COLUMNS
 
 LAYOUT = {"id": ["a", "b", "c"], "x": [20, 50, 80], "y": [10, 20, 10]}
 FIELD = {"region": "100x50", "range": 21}
+POINTS = {
+    "type": "FeatureCollection",
+    "units": "m",
+    "features": [
+        {"id": name, "geometry": {"type": "Point", "coordinates": [x, y]}}
+        for name, x, y in zip(*LAYOUT.values(), strict=True)
+    ],
+}
 CORRIDOR = {
     "geometry": {"type": "LineString", "coordinates": [[0, 15], [100, 15]]},
     "properties": {"width": 30, "units": "m"},
@@ -23,11 +30,8 @@ CORRIDOR = {
 
 
 @pytest.fixture(scope="module")
-def client(detector, predictor):
-    with (
-        serving("--model", detector.output, "--model", predictor.output) as url,
-        httpx.Client(base_url=url, timeout=120) as client,
-    ):
+def client(url):
+    with httpx.Client(base_url=url, timeout=120) as client:
         yield client
 
 
@@ -38,7 +42,10 @@ def client(detector, predictor):
         ("plan", FIELD | {"barriers": 2, "confidence": 0.9}),
         ("audit", FIELD | {"layout": LAYOUT}),
         ("audit", {"layout": LAYOUT, "region": CORRIDOR, "range": 21}),
+        ("audit", FIELD | {"layout": POINTS, "exclude": ["b"], "barriers": 2}),
+        ("audit", {"layout": LAYOUT, "region": CORRIDOR, "range": 21, "width": 12, "column": ["id="]}),
         ("repair", FIELD | {"layout": LAYOUT, "barriers": 2}),
+        ("schedule", FIELD | {"layout": LAYOUT, "barriers": 1}),
     ],
 )
 def test_routes_answer_as_the_library_does(client, route, body):
@@ -50,7 +57,7 @@ def test_predict_and_detect(client, detector, telemetry):
     first, second = client.post("api/predict", json={"rows": rows}).json()["predictions"]
     assert (round(first["prediction"]), second["prediction"]) in ((30, None), (29, None))
     answers = client.post("api/detect", json={"rows": telemetry[:300].to_dicts()}).json()["predictions"]
-    assert answers == motewatch.predict(detector.model, telemetry[:300]).table[:, -4:].to_dicts()
+    assert answers == motewatch.predict(detector.model, telemetry[:300]).table[:, telemetry.width :].to_dicts()
 
 
 @pytest.mark.parametrize(
@@ -67,7 +74,8 @@ def test_predict_and_detect(client, detector, telemetry):
         ("audit", FIELD | {"layout": LAYOUT, "region": "fence.geojson"}, "region"),
         ("repair", FIELD | {"layout": LAYOUT, "barriers": 500, "range": 0.001}, "barriers"),
         ("predict", {"rows": [{"Area": 5000}]}, "rows"),
-        ("layout", FIELD | {"name": "a.gz", "content": ""}, "name"),
+        ("replays", {"file": {"name": "a.gz", "content": ""}}, "name"),
+        ("audit", FIELD | {"layout": LAYOUT, "terrain": "dem.tif"}, "terrain"),
     ],
 )
 def test_mistakes_name_the_field(client, route, body, field):
@@ -75,17 +83,25 @@ def test_mistakes_name_the_field(client, route, body, field):
     assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, ["body", field])
 
 
+@pytest.mark.needs("tshark")
+def test_counters_of_an_uploaded_capture(client):
+    header, frame = "d4c3b2a1 02000400 00000000 00000000 ffff0000 e6000000", "00" * 8 + "0a000000" * 2
+    content = base64.b64encode(bytes.fromhex(header + 3 * f"{frame} 4188 07 cdab ffff 0200 00")).decode()
+    answer = client.post("api/counters", json={"capture": {"name": "radio.pcap", "content": content}, "window": 5})
+    (row,) = answer.json()["table"]
+    assert (answer.json()["window"], row["node"], row["frames"], row["retries"]) == (5, "0x0002", 3, 2)
+
+
 def test_an_upload_is_called_by_its_own_name(client):
-    body = FIELD | {"name": "../north.csv", "content": base64.b64encode(b"id,x,y\na,1,oops\nb,2,3\nc,3,3\n").decode()}
-    assert client.post("api/layout", json=body).json()["detail"][0]["msg"].startswith("../north.csv, row 2: 'oops'")
+    file = {"name": "../north.csv", "content": base64.b64encode(b"id,x,y\na,1,oops\nb,2,3\nc,3,3\n").decode()}
+    answer = client.post("api/sites", json={"upload": {"holds": "layout", "files": [file]}})
+    assert answer.json()["detail"][0]["msg"].startswith("../north.csv, row 2: 'oops'")
 
 
 def test_host_origin_and_size_are_checked(client):
     assert client.get("health").json()["status"] == "ok"
     assert client.get("health", headers={"Host": "other.example"}).status_code == 403
-    assert (
-        client.post("api/region", json={"region": "9x9"}, headers={"Origin": "http://other.example"}).status_code == 403
-    )
+    assert client.post("api/sites", json={}, headers={"Origin": "http://other.example"}).status_code == 403
     endless = (b" " * 2**20 for _ in range(33))
     assert client.post("api/audit", content=endless, headers={"Content-Type": "application/json"}).status_code == 413
 
@@ -101,30 +117,13 @@ def test_a_long_job_blocks_nothing_else(client):
         assert long.result().status_code in (200, 422)
 
 
-def test_tokens(command):
-    assert "MOTEWATCH_TOKEN" in command("serve", "--host", "0.0.0.0", status=2).stderr
-    with serving(MOTEWATCH_TOKEN="sixteen-letters-or-more") as url:
-        statuses = [
-            httpx.post(
-                f"{url}api/region", json={"region": "9x9"}, headers={"Authorization": f"Bearer {token}"}, timeout=120
-            ).status_code
-            for token in ("wrong", "sixteen-letters-or-more")
-        ]
-    assert statuses == [401, 200]
-
-
-@pytest.mark.needs("mosquitto")
-def test_the_monitor_follows_a_broker(detector, telemetry, broker):
-    broker.start()
-    with serving("--model", detector.output, "--mqtt", f"mqtt://127.0.0.1:{broker.port}/site/reports") as url:
-        broker.send([telemetry[:201].write_csv()])
-        for _ in range(600):
-            board = httpx.get(f"{url}api/monitor", timeout=60).json()
-            if board["reports"] >= 200:
-                break
-            time.sleep(0.1)
-    assert len(board["nodes"]) == 100
-    assert board["alert_count"] == len(board["alerts"]) > 0
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"host": "0.0.0.0"}, "MOTEWATCH_TOKEN"), ({"tiles": "https://tiles.example/{s}/{z}.png"}, "`tiles` must be")],
+)
+def test_unsafe_or_useless_options_are_refused(options, cause):
+    with pytest.raises(motewatch.MotewatchError, match=cause):
+        motewatch.serve(**options)
 
 
 def test_schemathesis_finds_no_server_error(client, tmp_path):

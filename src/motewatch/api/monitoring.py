@@ -203,7 +203,7 @@ def incidents(
             opened.acknowledge(ids)
         found, raised = opened.incidents(which, limit), opened.alerts(which, limit) if alerts else None
     if output is not None:
-        write_table(_as_table(Incident, list(map(vars, found))) if raised is None else _as_table(Alert, raised), output)
+        write_table(as_table(Incident, list(map(vars, found))) if raised is None else as_table(Alert, raised), output)
     return Incidents(path, found, raised, None if output is None else Path(output), others)
 
 
@@ -213,7 +213,7 @@ def _listed(given: Any) -> list[str]:
     ]
 
 
-def _as_table(record: Any, rows: list[dict[str, Any]]) -> pl.DataFrame:
+def as_table(record: Any, rows: list[dict[str, Any]]) -> pl.DataFrame:
     """Every cell is text, and one with parts is JSON."""
 
     def cell(value: Any) -> str | None:

@@ -122,6 +122,6 @@ def open_monitor(detector: "Detector | None") -> "Monitor":
         return cast("Detector", result.model)
 
     def reports() -> pl.DataFrame:
-        return traffic(runs=1, rounds=120, attackers=0.12, intensity=0.5, seed=1).table
+        return traffic(runs=1, rounds=120, attackers=0.04, intensity=0.3, seed=1).table
 
     return Monitor(detector, Example(Leach(), train_example, reports))

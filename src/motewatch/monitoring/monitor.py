@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from motewatch.core.errors import MotewatchError, describe
 from motewatch.core.options import defaults
 from motewatch.core.tables import Table
 from motewatch.detection.profile import Profile
+from motewatch.monitoring.clock import timestamp
 from motewatch.monitoring.health import Health, Status
 from motewatch.monitoring.incidents import Name
 from motewatch.monitoring.options import MonitorOptions
@@ -98,6 +100,15 @@ class Feed:
             return {}
         with self._watcher.lock:
             return self._watcher.judging.nodes.counts()
+
+    def quiet_since(self) -> str | None:
+        """When the last report came, or listening began, if that is longer ago than a network's usual pause allows."""
+        if self._watcher is None:
+            return None
+        health = self.health()
+        since = health.last_report or health.since
+        patience = self._options["silence"] or self._watcher.judging.nodes.longest_patience
+        return since if since < timestamp(max(0, time.time() - patience)) else None
 
     def history(self, network: Name, node: Name, limit: int = 60) -> list[dict[str, Any]]:
         """A node's latest reports, oldest first: each one's `time`, `round`, `suspect`, `label`, `probability`,

@@ -18,6 +18,11 @@ from motewatch.web import routes
 from motewatch.web.guard import Guard
 from motewatch.web.responses import json_response, refusal
 from motewatch.web.state import State, shared
+from motewatch.workspace.errors import BusyError, ConflictError, MissingError
+from motewatch.workspace.folder import Folder
+from motewatch.workspace.live import LIVE, MOST_NODES, Feeds
+
+_STATUSES: dict[type, int] = {MissingError: 404, ConflictError: 409, BusyError: 429}
 
 _root = APIRouter()
 
@@ -38,24 +43,39 @@ def metrics(request: Request) -> Response:
     return Response(exposition(shared(request).monitor.live), media_type=MEDIA_TYPE)
 
 
+@_root.get("/api/server", response_model=dict[str, Any])
+async def server(request: Request) -> Response:
+    """What the page can offer."""
+    state = shared(request)
+    offers = {"has_feed": LIVE in state.feeds, "has_example": state.monitor.has_example, "most_nodes": MOST_NODES}
+    return json_response(offers | {"tiles": state.tiles, "started": state.started})
+
+
 @_root.get("/", include_in_schema=False)
 async def page() -> Response:
     return Response((Path(__file__).parent / "page" / "index.html").read_bytes(), media_type="text/html")
 
 
 def create_app(
-    models: Mapping[str, Model], monitor: Monitor, token: str | None = None, beyond_loopback: bool = False
+    models: Mapping[str, Model],
+    monitor: Monitor,
+    sites: Path,
+    *,
+    tiles: str | None = None,
+    token: str | None = None,
+    beyond_loopback: bool = False,
 ) -> FastAPI:
     """`models` holds at most a "detector" and a "predictor"."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
+        state.feeds.close()
         monitor.close()
 
     app = FastAPI(title="Motewatch", version=motewatch.__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
-    app.state.shared = State(models, monitor)
-    app.add_middleware(Guard, token=token, beyond_loopback=beyond_loopback)
+    app.state.shared = state = State(models, monitor, Feeds(monitor), Folder(sites), tiles)
+    app.add_middleware(Guard, token=token, beyond_loopback=beyond_loopback, tiles=tiles)
     app.add_exception_handler(RequestValidationError, _invalid)  # type: ignore[arg-type]
     app.add_exception_handler(HTTPException, _refused)  # type: ignore[arg-type]
     app.add_exception_handler(MotewatchError, _mistake)  # type: ignore[arg-type]
@@ -68,7 +88,10 @@ def create_app(
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
     # A value that fits no member of a union fails once for each; the deepest failure is the telling one.
     problem = max(error.errors()[:50], key=lambda each: (each["type"] == "value_error", len(each["loc"])))
-    return refusal(422, tuple(problem["loc"][:2]), f"{problem['loc'][:2][-1]}: {problem['msg']}")
+    place = problem["loc"]
+    # In a site's edit, the field lies under the name of the action.
+    field = next(part for part in reversed(place if place[1:2] == ("edit",) else place[:2]) if isinstance(part, str))
+    return refusal(422, tuple(place[:2]), f"{field}: {problem['msg']}")
 
 
 async def _refused(_: Request, error: HTTPException) -> Response:
@@ -78,4 +101,5 @@ async def _refused(_: Request, error: HTTPException) -> Response:
 
 
 async def _mistake(_: Request, error: MotewatchError) -> Response:
-    return refusal(422, ("body",) if error.parameter is None else ("body", error.parameter), str(error))
+    status = _STATUSES.get(type(error), 422)
+    return refusal(status, ("body",) if error.parameter is None else ("body", error.parameter), str(error))

@@ -1,6 +1,8 @@
 """What every request passes first: the checks of Host, Origin, token and size."""
 
 import ipaddress
+import os
+import re
 import secrets
 from urllib.parse import urlsplit
 
@@ -9,14 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from motewatch.core.errors import MotewatchError
 from motewatch.web import limits
 from motewatch.web.responses import refusal
 
-_HEADERS = [
-    (b"content-security-policy", b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"),
-    (b"x-content-type-options", b"nosniff"),
-    (b"cache-control", b"no-store"),
-]
+_POLICY = "default-src 'self'; img-src 'self' data:{}; frame-ancestors 'none'; base-uri 'none'"
+_TILES = re.compile(r"(https?://(?:[a-z0-9.-]+|\[[0-9a-f:]+\])(?::\d+)?)/\S*", re.IGNORECASE | re.ASCII)
 _TOO_LARGE = f"The body is past the limit of {limits.BODY_BYTES // 2**20} MiB."
 
 
@@ -27,9 +27,21 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def tiles_origin(tiles: str) -> str:
+    """The one other site from which the page may load anything."""
+    if not (found := _TILES.fullmatch(tiles)) or sorted(re.findall(r"\{(.*?)\}", tiles)) != ["x", "y", "z"]:
+        raise MotewatchError("`tiles` must be a URL such as https://tiles.example/{z}/{x}/{y}.png.", "tiles")
+    return found[1]
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None, beyond_loopback: bool) -> None:
+    def __init__(self, app: ASGIApp, token: str | None, beyond_loopback: bool, tiles: str | None) -> None:
         self._app, self._token, self._beyond_loopback = app, token, beyond_loopback
+        self._headers = [
+            (b"content-security-policy", _POLICY.format(f" {tiles_origin(tiles)}" if tiles else "").encode()),
+            (b"x-content-type-options", b"nosniff"),
+            (b"cache-control", b"no-store"),
+        ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,7 +59,7 @@ class Guard:
 
         async def marked(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+                message["headers"] = [*message.get("headers", ()), *self._headers]
             await send(message)
 
         await (self._check(scope) or self._app)(scope, counted, marked)
@@ -66,7 +78,7 @@ class Guard:
             return refusal(403, ("header", "origin"), "Requests from other sites are refused.")
         if self._token is not None and scope["path"].startswith(("/api/", "/metrics")):
             given = headers.get("authorization", "").removeprefix("Bearer ")
-            if not secrets.compare_digest(given.encode(), self._token.encode()):
+            if not secrets.compare_digest(given.encode("latin-1"), os.fsencode(self._token)):
                 return refusal(
                     401, ("header", "authorization"), "Send the server's token as: Authorization: Bearer TOKEN."
                 )

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field, create_model
 
 import motewatch
-from motewatch.api import planner
 from motewatch.core.options import explanations
+from motewatch.coverage.site.gis import is_gis
 from motewatch.coverage.site.regions import parse_region
 from motewatch.web import limits
 
@@ -19,12 +19,19 @@ def _not_a_path(region: str) -> str:
     return region
 
 
+def _is_geojson(layout: dict[str, Any]) -> dict[str, Any]:
+    if not is_gis(layout):
+        raise ValueError("give an object of columns, a list of records, or a GeoJSON object")
+    return layout
+
+
 Text = Annotated[str, Field(max_length=200)]
 Cell = Text | Annotated[int, Field(ge=-(2**53), le=2**53)] | float | None
 Columns = Annotated[dict[Text, Annotated[list[Cell], Field(max_length=limits.ROWS)]], Field(max_length=limits.COLUMNS)]
 Records = Annotated[list[Annotated[dict[Text, Cell], Field(max_length=limits.COLUMNS)]], Field(max_length=limits.ROWS)]
 _ROWS = "An object of columns, or a list of records."
 Rows = Annotated[Columns | Records, Field(description=_ROWS)]
+Places = Columns | Records | Annotated[dict[str, Any], AfterValidator(_is_geojson)]
 Region = Annotated[
     Annotated[Text, AfterValidator(_not_a_path)] | dict[str, Any],
     Field(examples=["100x50"]),
@@ -35,7 +42,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 # The only parameters that a client may set, with the server's own limits. None of them names a file or an address.
 _ALLOWED: dict[str, Any] = {
     "region": Region,
-    "layout": Annotated[Rows, Field(examples=[{"id": ["a", "b"], "x": [25, 75], "y": [20, 30], "range": [30, 30]}])],
+    "layout": Annotated[Places, Field(examples=[{"id": ["a", "b"], "x": [25, 75], "y": [20, 30], "range": [30, 30]}])],
     "sensors": Annotated[int, Field(ge=1, le=limits.SENSORS, examples=[100])],
     "barriers": Annotated[int, Field(ge=1, le=limits.BARRIERS, examples=[3])],
     "trials": Annotated[int, Field(ge=1, le=limits.TRIALS)],
@@ -48,9 +55,24 @@ _ALLOWED: dict[str, Any] = {
     "deployment": Text,
     "sensing": Text,
     "extrapolate": bool,
+    **dict.fromkeys(("alerts", "open", "unacknowledged"), bool),
+    **dict.fromkeys(("node", "network", "since", "until", "search"), Text),
+    "kind": Annotated[list[Text], Field(max_length=50)],
+    "incident": Annotated[int, Field(ge=1, le=2**53)],
+    "limit": Annotated[int, Field(ge=1, le=limits.ROWS)],
+    "acknowledge": Annotated[list[int], Field(max_length=limits.ROWS)],
+    "width": Metres,
+    "crs": Annotated[str, Field(max_length=5000)],
+    "fov": Annotated[float, Field(gt=0, le=360)],
+    **dict.fromkeys(("where", "role", "column", "layout_where"), Annotated[list[Text], Field(max_length=50)]),
+    "exclude": Annotated[list[Text], Field(max_length=limits.SENSORS)],
 }
 # The functions' own help for these speaks of files.
-_HELP = {"region": "LxW, disc:R, ring:R1,R2, or a GeoJSON object.", "layout": _ROWS}
+_HELP = {
+    "capture": "A pcap or pcapng file.",
+    "region": "LxW, disc:R, ring:R1,R2, or a GeoJSON object.",
+    "layout": "An object of columns, a list of records, or a GeoJSON object.",
+}
 
 
 class Body(BaseModel):
@@ -76,13 +98,8 @@ class Table(Body):
 
 
 class File(Body):
-    name: Annotated[Text, Field(description="Only its ending is used.", examples=["layout.csv"])]
+    name: Annotated[Text, Field(description="Its ending says what it is.", examples=["layout.csv"])]
     content: Annotated[Base64Bytes, Field(examples=["aWQseCx5CmEsMSwyCg=="])]
-
-
-class Upload(File):
-    region: Region
-    range: Metres | None = None
 
 
 class Simulate(_options_of(motewatch.simulate, range=Metres | Text), Body): ...  # type: ignore[misc]
@@ -97,10 +114,13 @@ class Audit(_options_of(motewatch.audit), Body): ...  # type: ignore[misc]
 class Repair(_options_of(motewatch.repair), Body): ...  # type: ignore[misc]
 
 
-class Ground(_options_of(planner.ground), Body): ...  # type: ignore[misc]
+class Schedule(_options_of(motewatch.schedule), Body): ...  # type: ignore[misc]
 
 
-class Scatter(_options_of(motewatch.scatter), Body): ...  # type: ignore[misc]
+class Incidents(_options_of(motewatch.incidents, node=Text | int, network=Text | int), Body): ...  # type: ignore[misc]
+
+
+class Counters(_options_of(motewatch.counters, capture=File, window=float), Body): ...  # type: ignore[misc]
 
 
 class Predict(_options_of(motewatch.predict), Table): ...  # type: ignore[misc]

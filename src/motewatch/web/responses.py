@@ -6,11 +6,23 @@ from functools import cache, reduce
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
+import orjson
 from pydantic import BaseModel, Field, create_model
 from starlette.responses import Response
 
 from motewatch.core.options import explanations
 from motewatch.core.results import json_fields, to_json
+
+Drawn = dict[str, Any]  # for the page alone
+BYTES: Any = {"response_class": Response, "responses": {200: {"content": {"application/octet-stream": {}}}}}
+
+
+def drawn_response(drawn: Drawn | None) -> Response:
+    return Response(orjson.dumps(drawn, default=str), media_type="application/json")
+
+
+def bytes_response(content: bytes) -> Response:
+    return Response(content, media_type="application/octet-stream")
 
 
 def json_response(result: Any) -> Response:

@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from motewatch.api.model_files import load_model
@@ -26,14 +27,16 @@ def serve(
     port: int = 8000,
     host: str = "127.0.0.1",
     replay: PathLike | None = None,
+    sites: PathLike | None = None,
+    tiles: str | None = None,
     on_event: Callable[[str], None] = lambda event: None,
     on_incident: Callable[[dict[str, Any]], None] | None = None,
     **options: Unpack[MonitorOptions],
 ) -> None:
     """Serve the web page and the HTTP API until interrupted.
 
-    The page has a planner for layouts, and a monitor that shows what a detector makes of a network's reports. The
-    monitor follows `mqtt`, or replays a file, or else a generated example. It is the monitor of `watch`, and
+    The page has a planner for sites, and a monitor that shows what a detector makes of a network's reports. The
+    monitor follows `mqtt`, or replays a file. It is the monitor of `watch`, and
     takes the same options.
 
     Args:
@@ -42,6 +45,9 @@ def serve(
         host: The address to listen on. For any but this machine's loopback, MOTEWATCH_TOKEN must hold a secret of 16
             characters or more, which every request must then carry.
         replay: A table of reports for the monitor to replay.
+        sites: The folder in which the planner saves sites; by default, sites in your state folder.
+        tiles: Map tiles to draw under a site, as in https://tiles.example/{z}/{x}/{y}.png. There are none by default,
+            since their server learns where the site is.
         on_event: Called with the page's address, once the server listens, and then with each line of status.
         on_incident: Called when an incident opens, worsens or closes, with what a webhook is sent.
 
@@ -57,8 +63,9 @@ def serve(
     from motewatch.api.networks import open_monitor
     from motewatch.core.tables import read_table
     from motewatch.monitoring.sinks import incident_callback
+    from motewatch.monitoring.store import state_folder
     from motewatch.web.app import create_app
-    from motewatch.web.guard import is_loopback
+    from motewatch.web.guard import is_loopback, tiles_origin
 
     token = os.environ.get("MOTEWATCH_TOKEN") or None
     if not is_loopback(host) and len(token or "") < _SHORTEST_TOKEN:
@@ -66,6 +73,10 @@ def serve(
             f"To listen on {host}, set MOTEWATCH_TOKEN to a secret of {_SHORTEST_TOKEN} characters or more.", "host"
         )
     check_options(options)
+    if tiles is not None:
+        tiles_origin(tiles)
+    if (folder := state_folder() / "sites" if sites is None else Path(sites)).is_file():
+        raise MotewatchError(f"`sites` must be a folder, and {folder} is a file.", "sites")
     is_live = options["mqtt"] is not None
     for name in () if is_live or replay else changed(options):
         raise MotewatchError(f"`{name}` does nothing without `mqtt` or `replay`.", name)
@@ -94,7 +105,7 @@ def serve(
         if is_live or replay is not None:
             sinks = [] if on_incident is None else [incident_callback(lambda event: said.wait() and on_incident(event))]
             monitor.follow(options, None if replay is None else read_table(replay), sinks, lambda event: say(event))
-        app = create_app(by_kind, monitor, token, not is_loopback(host))
+        app = create_app(by_kind, monitor, folder, tiles=tiles, token=token, beyond_loopback=not is_loopback(host))
         on_event(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
         say = on_event
         said.set()

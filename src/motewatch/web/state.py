@@ -1,5 +1,6 @@
 """What the routes of one server share."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,9 @@ from motewatch.learning.model import Model
 from motewatch.monitoring.monitor import Monitor
 from motewatch.web import limits
 from motewatch.web.responses import json_response, refusal
+from motewatch.workspace.folder import Folder
+from motewatch.workspace.jobs import Jobs
+from motewatch.workspace.live import Feeds
 
 
 class WorkQueue:
@@ -30,7 +34,13 @@ class WorkQueue:
 class State:
     models: Mapping[str, Model]  # at most a "detector" and a "predictor"
     monitor: Monitor
-    # Two queues, so that a drag never waits behind a long simulation.
+    feeds: Feeds
+    sites: Folder
+    tiles: str | None
+    jobs: Jobs = field(default_factory=Jobs)
+    started: float = field(default_factory=time.time)
+    # Separate queues, so that a drag never waits behind a long simulation, nor an incident behind either.
+    watching: WorkQueue = field(default_factory=lambda: WorkQueue(2))
     slow: WorkQueue = field(default_factory=lambda: WorkQueue(max(1, job_count(None) - 1)))
     quick: WorkQueue = field(default_factory=lambda: WorkQueue(job_count(None)))
 

@@ -19,6 +19,23 @@ SPELLINGS = (
     ("Expaned Energy", "Consumed Energy", "Expended Energy", "Expanded Energy", "Energy"),
 )
 MEASUREMENTS = tuple(names[0] for names in SPELLINGS)
+# For an operator, who need not know the data set's abbreviations.
+IN_WORDS = {
+    "Is_CH": "being a cluster head",
+    "Dist_To_CH": "distance to its head",
+    "ADV_S": "adverts sent",
+    "ADV_R": "adverts received",
+    "JOIN_S": "join requests sent",
+    "JOIN_R": "join requests received",
+    "SCH_S": "schedules sent",
+    "SCH_R": "schedules received",
+    "Rank": "turn in the schedule",
+    "DATA_S": "packets sent",
+    "DATA_R": "packets received",
+    "Data_Sent_To_BS": "packets forwarded",
+    "dist_CH_To_BS": "distance to the base station",
+    "Expaned Energy": "energy used",
+}
 
 HEAD_NAMES = ("head", "cluster head", "who CH")
 # What the base station itself counted from the node in that round.

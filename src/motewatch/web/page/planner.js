@@ -1,271 +1,281 @@
-// The planner's state and controls. Every count comes from the server.
+// The planner's views, and its panel's controls.
 
-import { drawCurve } from "./curve.js";
-import { byId, call, chosenFile, counted, element, on, request, showError } from "./shared.js";
-import { View } from "./view.js";
+import { chart } from "./chart.js";
+import { all, button, byId, counted, element, figures, list, number, on, onFiles, percent, show, withCode, write } from "./dom.js";
+import { AREAS, describe, map, remove } from "./editing.js";
+import { replay } from "./monitor.js";
+import { legend, roleName, roles } from "./paint.js";
+import { boundsAbout, isPoint } from "./shapes.js";
+import { cancelJob, download, edit, open, resolveConflict, selected, shown, step, work } from "./site.js";
+import { attempt, state, update, view } from "./store.js";
 
-const canvas = byId("field");
-const view = new View(canvas);
-const MOST_UNDOS = 200;
-const GRIP = 12; // pixels
+const HINTS = {
+  boundary: "Click each corner of the fence, and then the first again.",
+  asset: "Click each corner of what must not be reached, and then the first again.",
+  building: "Click each corner of the building, and then the first again.",
+  mount: "Click where a sensor may stand.",
+  beam: "Click where the beam starts, and where it ends.",
+  sensor: "Click to place a sensor. Drag a camera's handle to turn it.",
+};
+const SENSOR_FIELDS = { id: "Id", range: "Range (m)", heading: "Heading (\u00b0)", fov: "View (\u00b0)", min_range: "Dead zone (m)", detection: "Chance (0 to 1)", height: "Height (m)", mount: "Mount" };
+const CATALOGUE = { type: "Type", range: "Range", fov: "View", detection: "Chance", price: "Price" };
+const TEXTS = ["id", "name", "type", "mount"];
 
-// Sensors are never changed in place, so an undo step is just the state as it was.
-let state = { region: null, ground: null, sensors: [] };
-let audit = null;
-let selected = null;
-let estimate = null;
-let regionFile = null;
-let scatters = 0;
-const undos = [];
+const configure = (settings) => edit({ action: "configure", ...settings });
+const valueOf = (input) => (input.type === "checkbox" ? input.checked : input.value === "" ? null : input.type === "number" ? Number(input.value) : input.value);
 
-const range = () => byId("range").valueAsNumber;
-const chosenRegion = () => (regionFile?.name === byId("region").value ? regionFile.shape : byId("region").value);
-const selectedSensor = () => state.sensors.find((sensor) => sensor.id === selected);
-
-function layout() {
-  const column = (name) => state.sensors.map((sensor) => sensor[name]);
-  const [x, y] = state.ground.axes;
-  return { id: column("id"), [x]: column("x"), [y]: column("y"), range: column("range") };
+// A field shows what was counted, except while the user is typing in it. One that was refused goes back.
+function bind(input, change) {
+  input.addEventListener("input", () => (input.isTyping = true));
+  input.addEventListener("blur", () => (input.isTyping = false));
+  on(input, "change", () => {
+    input.isTyping = false;
+    return change(valueOf(input));
+  });
+  return input;
 }
 
-function draw() {
-  if (!state.ground || !canvas.clientWidth) return;
-  view.draw({ ...state, audit, selected });
-  const sensor = selectedSensor();
-  const barrier = sensor ? (audit?.paths.findIndex((path) => path.includes(selected)) ?? -1) : -1;
-  const role = barrier >= 0 ? `in barrier ${barrier + 1}` : "spare";
-  byId("selected").textContent = sensor ? `Sensor ${sensor.id} at (${sensor.x}, ${sensor.y}), ${role}.` : "No sensor is picked.";
-  byId("knock-out").disabled = !sensor;
-  byId("undo").disabled = !undos.length;
+function fill(input, value) {
+  if (!input.isTyping && !state.pending) input[input.type === "checkbox" ? "checked" : "value"] = value ?? "";
 }
 
-function describe() {
-  const count = audit.exact ? counted(audit.barriers, "barrier") : `${audit.barriers} to ${audit.upper_bound} barriers`;
-  const seen = audit.sensing_barriers;
-  const crossing = seen ? `The weakest crossing is seen by ${seen}.` : "An intruder can cross unseen.";
-  const published = estimate?.published_estimate != null && estimate.sensors === audit.sensors;
-  const beside = published ? ` The papers' published estimate is ${estimate.published_estimate}.` : "";
-  const rest = `${audit.exact ? " exactly" : ""}, among ${counted(audit.sensors, "sensor")}. ${crossing}${beside}`;
-  byId("verdict").replaceChildren(element("b", {}, count), rest);
+function verdictOf({ count, problem, findings, settings, sensors, ground }) {
+  if (problem) return [sensors.length || ground.features.length ? "warn" : "", sensors.length || ground.features.length ? "Not counted yet" : "An empty site", problem];
+  const [{ barriers }, wanted] = [count, settings.barriers];
+  const most = findings?.upper_bound > barriers ? ` There may be up to ${findings.upper_bound}, but no more are proved.` : "";
+  const title = `${counted(barriers, "barrier")}, of ${number(wanted)} wanted`;
+  if (!barriers) return ["bad", title, most ? `No barrier is proved.${most}` : "An intruder can walk in unseen."];
+  return [barriers < wanted ? "warn" : "good", title, `Every way in is seen by at least ${counted(barriers, "sensor")}.${most}`];
 }
 
-// One audit at a time: changes made meanwhile share the next.
-let auditing = false;
-async function recount() {
-  if (auditing) return;
-  auditing = true;
-  try {
-    for (let asked = null; asked !== state; ) {
-      asked = state;
-      audit = await call("audit", { region: asked.region, layout: layout(), range: range() });
-      if (asked.ground !== state.ground) continue;
-      describe();
-      draw();
-      canvas.dispatchEvent(new Event("audited"));
+view(
+  () => [shown()],
+  (site) => {
+    if (!site) return;
+    const [[tone, title, words], { count, findings }] = [verdictOf(site), site];
+    byId("summary").className = `summary ${tone}`;
+    write("verdict", title);
+    list("explanation", [findings?.error ? `${words} ${findings.error}` : words], String, (text) => element("span", {}, ...withCode(text)));
+    const later = (value) => (value ?? (findings ? "unknown" : "\u2026"));
+    const pairs = count && [
+      ["Sensors", count.sensors === site.sensors.length ? number(count.sensors) : `${number(count.sensors)} of ${number(site.sensors.length)}`],
+      ["Gaps", later(findings?.gaps && number(findings.gaps.length))],
+      ["Critical", later(findings?.critical && number(findings.critical.length))],
+      ["Chance of detection", later(findings?.path && percent(findings.probability))],
+    ];
+    figures("figures", pairs ?? []);
+    const gaps = (findings?.gaps ?? []).map((gap, place) => ({ ...gap, place }));
+    show("gap-section", gaps.length);
+    list("gaps", gaps, JSON.stringify, ({ place, width, barriers, between, line }) => {
+      const words = `Gap ${place + 1}: ${number(width, 1)} m wide, ${counted(barriers, "barrier")}${between.length ? `, beside ${between.join(" and ")}` : ""}`;
+      return element("li", {}, button({ className: "link" }, () => map.fit(boundsAbout(line, 40)), words));
+    });
+    const leftOut = Object.entries(count?.left_out ?? {}).map(([reason, rows]) => `Not counted (${reason}): ${number(rows.length)}.`);
+    const notes = [...(count ? [`The intruder goes ${site.ground.region.crossing}.`] : []), `Positions are in ${site.frame.system}.`, "Sensors detect independently of each other.", ...leftOut, ...(findings?.notes ?? [])];
+    list("assumed", [...new Set(notes)], String, (note) => element("li", {}, ...withCode(note)));
+  },
+);
+
+view(
+  (state) => [shown(), state.selection, state.sketch, state.picture, state.tool],
+  (site, selection, sketch, picture, tool) => {
+    if (!site) return;
+    const { count, findings } = site;
+    const out = new Map(Object.values(count?.left_out ?? {}).flatMap((rows) => rows.map((row) => [row, "off"])));
+    const scene = { site, picture, sketch, out, chains: count?.chains, gaps: findings?.gaps ?? [], path: findings?.path, critical: findings?.critical };
+    map.show({ ...scene, chosen: selected(), corner: selection?.corner, isPlacing: tool !== "select" });
+    legend("planner-legend", scene);
+  },
+);
+
+// The map moves only when there is something new to see: another site, a file, a typed region or a place.
+view(
+  ({ site, outcome }) => [site?.id, site?.frame.on_earth, site?.ground.region?.typed, outcome?.opened && outcome],
+  (id) => id && !state.draft && map.fit(state.site.frame.bounds),
+);
+
+view(
+  (state) => [state.site, state.pending, state.job, state.conflict, state.lost],
+  (site, pending, job, conflict, lost) => {
+    show("conflict", conflict);
+    show("insist", conflict?.action);
+    if (!site) return;
+    const { settings, frame, ground, sensors, background } = site;
+    write("saving", pending ? "Working\u2026" : conflict || lost ? "" : "Saved");
+    for (const name of ["name", "barriers", "range", "radio_range"]) fill(byId(name), settings[name]);
+    fill(byId("region"), ground.region?.typed);
+    fill(byId("place"), "");
+    show("region-field", !frame.on_earth);
+    show("place-field", !(sensors.length || ground.features.length || background));
+    byId("undo").disabled = !site.can_undo;
+    byId("redo").disabled = !site.can_redo;
+    // These stay enabled on a site that has no count, since a field that was just typed in may be about to give it one.
+    for (const each of all("#work button")) each.disabled = Boolean(job);
+    for (const each of all("[data-file]")) each.hidden = each.dataset.file === "map.kml" && !frame.on_earth;
+    for (const each of all("[data-clear]")) each.hidden = !{ sensors: sensors.length, background, terrain: site.has_terrain }[each.dataset.clear];
+    const typeWas = byId("type").value;
+    list("type", settings.catalogue.map((each) => each.type), String, (name) => element("option", { value: name }, name));
+    if (settings.catalogue.some((each) => each.type === typeWas)) byId("type").value = typeWas;
+    showCatalogue(settings.catalogue);
+  },
+);
+
+function showCatalogue(catalogue) {
+  const changed = (change) => edit(() => ({ action: "configure", catalogue: change(state.site.settings.catalogue) }));
+  const field = (row, name) => {
+    const input = element("input", { name, type: TEXTS.includes(name) ? "text" : "number", step: "any", ariaLabel: `${CATALOGUE[name]} of type ${row + 1}` });
+    return element("td", {}, bind(input, (value) => changed((types) => types.with(row, { ...types[row], [name]: value }))));
+  };
+  const headings = [...Object.values(CATALOGUE), element("span", { className: "unseen" }, "Remove")];
+  list("catalogue", [-1, ...catalogue.keys()], Number, (row) => {
+    if (row < 0) return element("tr", {}, ...headings.map((heading) => element("th", {}, heading)));
+    const removal = button({ ariaLabel: `Remove type ${row + 1}` }, () => changed((types) => types.toSpliced(row, 1)), "\u00d7");
+    return element("tr", {}, ...Object.keys(CATALOGUE).map((name) => field(row, name)), element("td", {}, removal));
+  });
+  all("#catalogue tr").slice(1).forEach((tr, row) => tr.querySelectorAll("input").forEach((input) => fill(input, catalogue[row][input.name])));
+}
+
+view(
+  (state) => [state.tool, state.sketch],
+  (tool, sketch) => {
+    for (const each of all("[data-tool]")) each.ariaPressed = String(each.dataset.tool === tool);
+    write("hint", HINTS[tool] ?? "");
+    show("close-shape", AREAS.includes(tool) && sketch.length > 2);
+    show("leave-open", tool === "boundary" && sketch.length > 1);
+    byId("field").style.cursor = tool === "select" ? "default" : "crosshair";
+  },
+);
+
+function fieldsOf({ shape, properties }) {
+  if (!properties) return { ...(isPoint(shape) ? SENSOR_FIELDS : { id: "Id", detection: SENSOR_FIELDS.detection }), status: "Working" };
+  const own = { boundary: { width: "Belt width (m)" }, mount: { price: "Price" } }[properties.role];
+  return { role: "Role", [properties.role === "mount" ? "id" : "name"]: "Name", ...own };
+}
+
+function control(selection, name, title) {
+  const set = (value) => edit(describe(selection, { [name]: value }));
+  if (name === "status") return element("label", { className: "check" }, bind(element("input", { name, type: "checkbox" }), (works) => set(works ? "ok" : "off")), title);
+  const options = roles.map((role) => element("option", { value: role }, roleName(role)));
+  const input = name === "role" ? element("select", { name }, ...options) : element("input", { name, type: TEXTS.includes(name) ? "text" : "number", step: "any" });
+  return element("label", {}, title, bind(input, set));
+}
+
+view(
+  (state) => [shown(), state.selection, state.pending],
+  (site, selection) => {
+    const feature = selected();
+    show("inspector", feature);
+    if (!feature) return;
+    const [{ layer, index }, values] = [selection, feature.values ?? feature.properties];
+    const isOf = (rows) => layer === "sensors" && rows.includes(index);
+    const barrier = site.count?.chains.findIndex(isOf) ?? -1;
+    const reason = Object.entries(site.count?.left_out ?? {}).find(([, rows]) => isOf(rows))?.[0];
+    const standing = reason ? `, not counted: ${reason}` : barrier >= 0 ? `, in barrier ${barrier + 1}` : "";
+    write("selected", layer === "sensors" ? `${values.type ?? "Sensor"} ${values.id}${standing}` : roleName(values.role));
+    write("remove", selection.corner === undefined ? "Remove" : "Remove the corner");
+    const fields = fieldsOf(feature);
+    list("properties", Object.entries(fields), ([name]) => `${layer} ${index} ${name}`, ([name, title]) => control({ layer, index }, name, title));
+    for (const input of all("#properties [name]")) {
+      const value = input.type === "number" ? parseFloat(values[input.name]) : values[input.name];
+      fill(input, input.name === "status" ? reason !== "out of service" : Number.isNaN(value) ? "" : value);
     }
-  } catch (error) {
-    audit = null;
-    byId("verdict").textContent = "This layout could not be counted.";
-    draw();
-    showError(error);
-  } finally {
-    auditing = false;
-  }
-}
+    const others = Object.entries(feature.other ?? values).filter(([name, value]) => !(name in fields) && value !== null);
+    write("other-properties", others.map(([name, value]) => `${name}: ${value}`).join("; "));
+  },
+);
 
-function change(parts, undoable = true) {
-  if (undoable && state.ground) undos.push(state);
-  undos.splice(0, undos.length - MOST_UNDOS);
-  const before = state;
-  state = { ...state, ...parts };
-  if (state.ground !== before.ground) {
-    audit = estimate = null;
-    byId("outcome").textContent = "";
-    byId("curve").toggleAttribute("hidden", true);
-    fit();
-  }
-  recount();
-}
+view(
+  (state) => [state.job],
+  (job) => {
+    show("job", job);
+    if (!job) return;
+    const { stage = "Starting", note, done, total } = job.progress ?? {};
+    write("stage", `${stage[0].toUpperCase()}${stage.slice(1)}\u2026 ${note ?? ""}`);
+    if (total) Object.assign(byId("progress"), { max: total, value: done });
+    else byId("progress").removeAttribute("value");
+  },
+);
 
-function fit() {
-  view.fit(state.ground.outline[0], state.ground.metres_per_unit, state.sensors[0]?.range ?? range());
-  draw();
-}
-
-function place(x, y) {
-  const digits = state.ground.axes[0] === "x" ? 2 : 7;
-  return { x: Number(x.toFixed(digits)), y: Number(y.toFixed(digits)) };
-}
-
-function move(point, undoable) {
-  const sensors = state.sensors.map((sensor) => (sensor.id === selected ? { ...sensor, ...place(...point) } : sensor));
-  change({ sensors }, undoable);
-}
-
-function add(point = view.centre) {
-  const taken = new Set(state.sensors.map((sensor) => sensor.id));
-  let number = taken.size + 1;
-  while (taken.has(String(number))) number++;
-  selected = String(number);
-  change({ sensors: [...state.sensors, { id: selected, ...place(...point), range: range() }] });
-}
-
-function knockOut() {
-  if (selectedSensor()) change({ sensors: state.sensors.filter((sensor) => sensor.id !== selected) });
-}
-
-function undo() {
-  if (undos.length) change(undos.pop(), false);
-}
-
-function pick(step) {
-  const ordered = [...state.sensors].sort((first, second) => first.x - second.x);
-  const sensor = ordered.at((ordered.findIndex(({ id }) => id === selected) + step) % ordered.length);
-  if (!sensor) return;
-  selected = sensor.id;
-  const [across, down] = view.toScreen(sensor.x, sensor.y);
-  if (across < 0 || across > canvas.clientWidth || down < 0 || down > canvas.clientHeight) view.centre = [sensor.x, sensor.y];
-}
-
-function nudge(across, down) {
-  const sensor = selectedSensor();
-  if (!sensor) return view.pan(-10 * across, -10 * down);
-  const [x, y] = view.toScreen(sensor.x, sensor.y);
-  move(view.toGround(x + across, y + down), true);
-}
-
-async function open(path, options) {
-  const region = chosenRegion();
-  const [ground, columns] = await Promise.all([call("region", { region }), call(path, { region, ...options })]);
-  const [x, y] = ground.axes.map((axis) => columns[axis]);
-  const sensors = columns.id.map((id, row) => ({ id: String(id), x: x[row], y: y[row], range: columns.range?.[row] ?? range() }));
-  selected = null;
-  change({ region, ground, sensors });
-  if (sensors.length && sensors.every((sensor) => sensor.range === sensors[0].range)) {
-    estimate = await call("simulate", { region, sensors: sensors.length, range: sensors[0].range, trials: 1 });
-    if (audit) describe();
-  }
-}
-
-const scatter = () => open("scatter", { sensors: byId("count").valueAsNumber, seed: scatters++ });
-
-async function repair(barriers) {
-  const asked = state;
-  const result = await call("repair", { region: state.region, layout: layout(), range: range(), barriers });
-  if (asked !== state) throw new Error("The layout changed during the repair. Ask again.");
-  const added = result.sensors.map(({ id, position: [x, y] }) => ({ id, x, y, range: result.range, added: true }));
-  if (added.length) change({ sensors: [...state.sensors, ...added] });
-  return `Added ${counted(result.added, "sensor")}, the fewest ${result.fewest ? "possible" : "found"}, for ${counted(result.barriers, "barrier")}.`;
-}
-
-async function plan(barriers) {
-  const field = { region: state.region, range: range() };
-  const result = await call("plan", { ...field, barriers });
-  const typical = await call("simulate", { ...field, sensors: result.sensors, trials: 200 });
-  drawCurve(byId("curve"), result);
-  const published = typical.published_estimate === null ? "" : `; the published estimate is ${typical.published_estimate}`;
-  return (
-    `Scatter ${counted(result.sensors, "sensor")} for ${counted(barriers, "barrier")} with 99% confidence, or place ` +
-    `${result.by_hand} by hand. That many scattered give ${typical.mean.toFixed(1)} barriers on average${published}.`
-  );
-}
-
-function save(blob, download) {
-  const href = URL.createObjectURL(blob);
-  element("a", { href, download }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-let drag = null;
-canvas.addEventListener("pointerdown", (event) => {
-  let nearest = GRIP;
-  selected = null;
-  for (const sensor of state.sensors) {
-    const [across, down] = view.toScreen(sensor.x, sensor.y);
-    const distance = Math.hypot(across - event.offsetX, down - event.offsetY);
-    if (distance < nearest) [nearest, selected] = [distance, sensor.id];
-  }
-  drag = { across: event.offsetX, down: event.offsetY, moved: false };
-  canvas.setPointerCapture(event.pointerId);
-  draw();
-});
-canvas.addEventListener("pointermove", (event) => {
-  if (!drag) return;
-  const [across, down] = [event.offsetX - drag.across, event.offsetY - drag.down];
-  if (!drag.moved && Math.hypot(across, down) < 3) return;
-  if (selected === null) view.pan(across, down);
-  else move(view.toGround(event.offsetX, event.offsetY), !drag.moved);
-  drag = { across: event.offsetX, down: event.offsetY, moved: true };
-  if (selected === null || state.sensors.length > 3000) draw(); // otherwise the new count brings the new picture
-});
-for (const type of ["pointerup", "pointercancel"]) canvas.addEventListener(type, () => (drag = null));
-canvas.addEventListener("dblclick", (event) => add(view.toGround(event.offsetX, event.offsetY)));
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  view.zoom(1.002 ** -event.deltaY, event.offsetX, event.offsetY);
-  draw();
-});
-
-const KEYS = {
-  n: () => pick(1),
-  p: () => pick(-1),
-  a: () => add(),
-  z: undo,
-  delete: knockOut,
-  backspace: knockOut,
-  escape: () => (selected = null),
-  "+": () => view.zoom(1.5),
-  "=": () => view.zoom(1.5),
-  "-": () => view.zoom(1 / 1.5),
-  arrowleft: () => nudge(-6, 0),
-  arrowright: () => nudge(6, 0),
-  arrowup: () => nudge(0, -6),
-  arrowdown: () => nudge(0, 6),
+const sentence = (text) => element("p", {}, ...withCode(text));
+const OUTCOMES = {
+  repair: ({ added, barriers, barriers_before: before, range }) => [
+    sentence(added ? `Added ${counted(added, "sensor")}${range ? ` of range ${number(range, 2)} m` : ""}: from ${counted(before, "barrier")} to ${barriers}.` : "Nothing needs adding."),
+  ],
+  plan: ({ sensors, range, barriers, confidence, by_hand: byHand, curve }) => [
+    sentence(`Scatter ${counted(sensors, "sensor")} of range ${number(range, 2)} m for ${counted(barriers, "barrier")}, with confidence ${percent(confidence)}. Placed by hand, ${number(byHand)} would do.`),
+    chart(curve.map((each) => ({ x: each.sensors, y: each.probability })), {
+      title: `The probability of ${counted(barriers, "barrier")}, by the number of sensors`,
+      caption: "The chance of success, by sensors scattered",
+      ends: [curve[0], curve.at(-1)].map((each) => number(each.sensors)),
+    }),
+  ],
+  design: ({ cost, lower_bound: least, optimal, barriers, bill }) => [
+    sentence(`${counted(barriers, "barrier")} for ${number(cost, 2)}. Of the places and headings tried, no choice costs less${optimal ? "" : ` than ${number(least, 2)}`}.`),
+    element("ul", { className: "list" }, ...bill.map((item) => element("li", {}, `${number(item.count)} \u00d7 ${item.type}: ${number(item.total, 2)}`))),
+  ],
 };
-canvas.addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
-  if (!KEYS[key] || ((event.ctrlKey || event.metaKey || event.altKey) && key !== "z")) return;
-  event.preventDefault();
-  KEYS[key]();
-  draw();
-});
 
-const BUTTONS = {
-  add: KEYS.a,
-  "knock-out": knockOut,
-  undo,
-  "zoom-in": KEYS["+"],
-  "zoom-out": KEYS["-"],
-  fit,
-  "find-breach": () => audit && view.fit(audit.breach.path, state.ground.metres_per_unit, 2 * range()),
-  "save-layout": async () => save(await (await request("layout/csv", { rows: layout() })).blob(), "layout.csv"),
-  "save-picture": () => canvas.toBlob((blob) => save(blob, "field.png")),
-};
-for (const [id, action] of Object.entries(BUTTONS)) {
-  on(id, "click", async () => {
-    await action();
-    draw();
+view(
+  ({ outcome, site, draft }) => [!draft && outcome?.revision === site?.revision ? outcome : null],
+  (outcome) => byId("outcome").replaceChildren(...(OUTCOMES[outcome?.command]?.(outcome.result) ?? outcome?.notes.map(sentence) ?? [])),
+);
+
+view(
+  (state) => [state.reading],
+  (reading) => {
+    if (!reading) return byId("reading").close();
+    write("reading-title", `${reading.files[0].name} could not be opened`);
+    byId("reading-error").replaceChildren(...withCode(reading.error));
+    if (!byId("reading").open) byId("reading-form").reset();
+    Object.assign(byId("reading-form").anew, { checked: reading.anew, disabled: state.view !== "planner" });
+    if (!byId("reading").open) byId("reading").showModal();
+  },
+);
+
+on("reading-form", "submit", ({ target: form }) => {
+  const value = (name) => valueOf(form.elements[name]);
+  const conditions = ["where", "role", "column"].map((name) => [name, (value(name) ?? "").split(";").map((each) => each.trim()).filter(Boolean)]);
+  const reading = { crs: value("crs"), width: value("width"), fov: value("fov"), ...Object.fromEntries(conditions) };
+  return open(state.reading.holds, state.reading.files, reading, value("anew"));
+});
+on("give-up", "click", () => update({ reading: null }));
+byId("reading").addEventListener("cancel", () => update({ reading: null }));
+
+for (const name of ["name", "barriers", "range", "radio_range"]) bind(byId(name), (value) => configure({ [name]: value }));
+bind(byId("region"), (region) => edit({ action: "region", region: region ?? "" }));
+bind(byId("place"), async (place) => {
+  const [latitude, longitude] = (place ?? "").split(/[,;\s]+/).filter(Boolean).map(Number);
+  await edit({ action: "locate", latitude, longitude });
+  map.fit(state.site.frame.bounds);
+});
+for (const each of all("[data-tool]")) {
+  on(each, "click", () => {
+    update({ tool: each.dataset.tool, sketch: [], selection: null });
+    byId("field").focus({ preventScroll: true });
   });
 }
-on("scatter", "submit", scatter);
-on("layout-file", "change", async (event) => open("layout", { ...(await chosenFile(event.target)), range: range() }));
-on("region-file", "change", async (event) => {
-  const [file] = event.target.files;
-  regionFile = { name: file.name, shape: JSON.parse(await file.text()) };
-  byId("region").value = file.name;
-  await scatter();
+on("type", "change", () => update({ tool: "sensor", sketch: [] }));
+for (const each of all("[data-file]")) on(each, "click", () => download(each.dataset.file));
+for (const each of all("[data-clear]")) on(each, "click", () => edit({ action: "clear", what: each.dataset.clear }));
+for (const input of all("#files input")) onFiles(input.id, (files) => open(input.id.replace("open-", ""), files, {}, false));
+for (const way of ["undo", "redo"]) on(way, "click", () => step(way));
+for (const command of ["repair", "plan"]) on(command, "click", () => work({ command }));
+on("design", "click", () => work({ command: "design", budget: valueOf(byId("budget")) }));
+on("budget", "input", () => state.outcome?.command === "design" && update({ outcome: null }));
+on("cancel", "click", cancelJob);
+on("remove", "click", remove);
+on("scatter", "click", () => edit({ action: "scatter", sensors: valueOf(byId("count")) }, () => ({ selection: null })));
+on("add-type", "click", () => {
+  const { catalogue } = state.site.settings;
+  return configure({ catalogue: [...catalogue, { ...catalogue.at(-1), type: `${catalogue.at(-1).type} 2` }] });
 });
-on("goal", "submit", async (event) => {
-  byId("outcome").textContent = "Working...";
-  let outcome = "";
-  try {
-    outcome = await (event.submitter?.id === "plan" ? plan : repair)(byId("barriers").valueAsNumber);
-  } finally {
-    byId("outcome").textContent = outcome;
-  }
-});
-new ResizeObserver(draw).observe(canvas);
+on("load-latest", "click", () => resolveConflict(false));
+on("insist", "click", () => resolveConflict(true));
+onFiles("rehearse", (files) => replay({ site: state.site.id }, files));
 
-export async function showPlanner() {
-  if (!state.ground) await scatter();
-}
+document.addEventListener("keydown", (event) => {
+  const way = { z: event.shiftKey ? "redo" : "undo", y: "redo" }[event.key?.toLowerCase()];
+  if (!way || !(event.ctrlKey || event.metaKey) || state.view !== "planner" || !state.site || event.target.isTyping) return;
+  event.preventDefault();
+  attempt(() => step(way));
+});

@@ -1,13 +1,11 @@
 """Counting, planning and repairing barriers."""
 
-import math
 import time
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 import motewatch
-from motewatch.api import planner
 from motewatch.api.layouts import Repair
 from motewatch.core.errors import MotewatchError, about
 from motewatch.core.progress import OnProgress
@@ -15,7 +13,10 @@ from motewatch.core.tables import read_table
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.random.planning import Plan
 from motewatch.coverage.random.simulation import Simulation
-from motewatch.coverage.site.reading import read_site
+from motewatch.coverage.schedule import Schedule
+from motewatch.coverage.site.gis import is_gis, read_features
+from motewatch.coverage.site.layout import read_layout
+from motewatch.coverage.site.options import LayoutOptions
 from motewatch.web import limits, requests
 from motewatch.web.responses import response_model
 from motewatch.web.state import shared
@@ -44,6 +45,11 @@ async def repair(request: Request, body: requests.Repair) -> Response:
     return await shared(request).slow.answer(lambda: _repair(_with_layout(body)))
 
 
+@router.post("/schedule", response_model=response_model(Schedule))
+async def schedule(request: Request, body: requests.Schedule) -> Response:
+    return await shared(request).slow.answer(lambda: motewatch.schedule(**_with_layout(body)))
+
+
 def _deadline(parameter: str) -> OnProgress:
     ends = time.monotonic() + limits.SECONDS
 
@@ -58,19 +64,19 @@ def _deadline(parameter: str) -> OnProgress:
 
 def _with_layout(body: requests.Body) -> dict[str, Any]:
     options = body.given()
+    if (layout := options.get("layout")) is None:
+        return options
     with about("layout"):
-        table = read_table(options["layout"], name="layout", allow_empty=True)
-        if len(table) > limits.SENSORS:
-            raise MotewatchError(f"`layout` has {len(table):,} sensors; the limit here is {limits.SENSORS:,}.")
-    return options | {"layout": table}
+        read = (
+            read_features(layout, "layout") if is_gis(layout) else read_table(layout, name="layout", allow_empty=True)
+        )
+        if len(read) > limits.SENSORS:
+            raise MotewatchError(f"`layout` has {len(read):,} sensors; the limit here is {limits.SENSORS:,}.")
+    return options if is_gis(layout) else options | {"layout": read}
 
 
 def _repair(options: dict[str, Any]) -> Repair:
-    table, ground, barriers = options["layout"], read_site(options["region"], {}).region, options["barriers"]
-    ranges = planner.open_layout(table, options["region"], range=options.get("range"))["range"].to_list()
-    reach = min(options.get("range") or min(ranges, default=math.inf), options.get("radio_range") or math.inf)
-    if barriers * (len(table) + (1 if ground.convex else 3 * barriers) * ground.diameter / reach) > limits.REPAIR_WORK:
-        raise MotewatchError(
-            "So many barriers in this field is past the server's limit. Use the command line.", "barriers"
-        )
+    reading: Any = {name: options[name] for name in options.keys() & LayoutOptions.__annotations__.keys()}
+    layout = read_layout(options["layout"], options["region"], options.get("range"), reading)
+    limits.check_repair(layout, options["barriers"], options.get("range"))
     return motewatch.repair(**options)

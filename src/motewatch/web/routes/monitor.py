@@ -1,77 +1,124 @@
-"""What the page's monitor shows and starts."""
+"""Feeds: what the page's monitor shows, and the replays that it starts."""
 
-import threading
-from collections.abc import Callable
-from typing import Any
+import base64
+from pathlib import Path
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
-from motewatch.core.errors import MotewatchError
-from motewatch.core.tables import read_table
+import motewatch
+from motewatch.api.monitoring import Incidents, as_table
+from motewatch.core.tables import read_table, table_bytes
+from motewatch.coverage.site.layout import read_layout
+from motewatch.monitoring.alerts import Alert
+from motewatch.monitoring.incidents import Incident
 from motewatch.monitoring.monitor import Feed, Monitor
-from motewatch.monitoring.store import Filter
-from motewatch.web import requests
-from motewatch.web.responses import json_response
+from motewatch.web import limits, requests
+from motewatch.web.responses import BYTES, Drawn, bytes_response, drawn_response, refusal, response_model
 from motewatch.web.state import shared
 from motewatch.web.uploads import uploaded
+from motewatch.workspace import live
+from motewatch.workspace.errors import MissingError
+from motewatch.workspace.example import example_site
+from motewatch.workspace.jobs import on_disk
 
-router = APIRouter(prefix="/api/monitor")
-
-
-def _shown(request: Request) -> Feed | None:
-    monitor = shared(request).monitor
-    if not (monitor.live or monitor.replaying) and monitor.has_example:
-        monitor.replaying = monitor.replay_example()
-    return monitor.live or monitor.replaying
+router = APIRouter(prefix="/api")
 
 
-def _show(request: Request, start: Callable[[Monitor], Feed]) -> None:
-    monitor = shared(request).monitor
-    if monitor.live:
-        raise MotewatchError("This server follows a broker, and a replay would hide that. Start another.")
-    before, monitor.replaying = monitor.replaying, start(monitor)
-    if before is not None:
-        threading.Timer(1, before.close).start()  # a request may still be reading it
+class Replay(requests.Body):
+    file: Annotated[requests.File | None, Field(description="A table of reports; without one, the example.")] = None
+    site: Annotated[requests.Text | None, Field(description="The saved site whose sensors sent them.")] = None
+    replaces: Annotated[requests.Text | None, Field(description="An earlier replay, to end.")] = None
 
 
-@router.get("", response_model=dict[str, Any])
-async def snapshot(request: Request) -> Response:
-    if (feed := _shown(request)) is None:
-        raise MotewatchError("There is nothing to show yet. Replay a file.")
-    health, tally = feed.health(), feed.tally
-    return json_response(
-        {
-            "source": feed.source,
-            "state": health.problems[0].cause if health.problems else health.state,
-            "example_detector": shared(request).monitor.is_example,
-            "roles": feed.roles,
-            "headings": feed.headings,
-            "reports": tally.reports,
-            "alert_count": tally.alerts,
-            "bad_lines": tally.bad_lines,
-            "nodes": [vars(node) | {"alert": node.state == "hostile"} for node in feed.nodes()[:2000]],
-            "alerts": feed.store.alerts(Filter(), 100),
-        }
-    )
+class Acknowledgement(requests.Body):
+    incidents: Annotated[list[int], Field(max_length=limits.ROWS)]
 
 
-@router.get("/node", response_model=dict[str, list[dict[str, Any]]])
-async def history(request: Request, node: str | None = None, network: str | None = None) -> Response:
-    return json_response({"history": feed.history(network, node) if (feed := _shown(request)) else []})
+@router.post("/incidents", response_model=response_model(Incidents))
+async def incidents(request: Request, body: requests.Incidents) -> Response:
+    """Of the store that the server writes."""
+    state = shared(request)
+    if live.LIVE not in state.feeds or (store := state.feeds[live.LIVE].feed.store.path) is None:
+        return refusal(409, ("body",), "This server was started without a store.")
+
+    def answer() -> Incidents:
+        options = body.given()
+        found = motewatch.incidents(store, **options | {"limit": options.get("limit") or limits.ROWS + 1})
+        limits.check_rows(max(len(found.incidents), len(found.alerts or ())))
+        return found
+
+    return await state.quick.answer(answer)
 
 
-@router.post("/example", response_model=dict[str, int])
-async def example(request: Request) -> Response:
-    _show(request, Monitor.replay_example)
-    return json_response({})
+@router.post("/replays", response_model=dict[str, str])
+async def replay(request: Request, body: Replay) -> Response:
+    """A replay has a store of its own, and touches neither the server's feed nor another replay."""
+    state = shared(request)
+
+    def start(monitor: Monitor) -> Feed:
+        site = state.sites[body.site].current().view.document if body.site else None if body.file else example_site()
+        options: dict[str, Any] = {}
+        if site is not None:
+            with on_disk(site) as (layout, region):
+                options["layout"] = read_layout(layout, region, None, {"terrain": None})
+            options["barriers"] = site.settings.barriers
+        if body.file is None:
+            return monitor.replay_example(**options)
+        with uploaded(body.file) as path:
+            return monitor.replay(body.file.name, read_table(path), **options)
+
+    return await state.slow.answer(lambda: {"id": state.feeds.replay(start, body.replaces)})
 
 
-@router.post("/replay", response_model=dict[str, int])
-async def replay(request: Request, body: requests.File) -> Response:
-    def start() -> dict[str, int]:
-        with uploaded(body) as path:
-            table = read_table(path)
-            _show(request, lambda monitor: monitor.replay(body.name, table))
-        return {"rows": len(table)}
+@router.get("/feeds/{feed}", response_model=Drawn)
+async def show(request: Request, feed: str, query: Annotated[live.Query, Query()]) -> Response:
+    watched = shared(request).feeds[feed]
+    return await shared(request).watching.answer(lambda: drawn_response(watched.as_json(query)))
 
-    return await shared(request).slow.answer(start)
+
+@router.get("/feeds/{feed}/map", response_model=Drawn | None)
+async def scene(request: Request, feed: str) -> Response:
+    watched = shared(request).feeds[feed]
+    return await shared(request).quick.answer(lambda: drawn_response(watched.scene))
+
+
+@router.get("/feeds/{feed}/background", **BYTES)
+async def background(request: Request, feed: str) -> Response:
+    if (found := shared(request).feeds[feed].background) is None:
+        raise MissingError("This feed's site has no background.")
+    return bytes_response(base64.b64decode(found.image))
+
+
+@router.get("/feeds/{feed}/node", response_model=Drawn)
+async def node(request: Request, feed: str, name: str, until: str | None = None) -> Response:
+    watched = shared(request).feeds[feed]
+    return await shared(request).watching.answer(lambda: drawn_response(watched.node(name, until)))
+
+
+@router.post("/feeds/{feed}/acknowledge", response_model=Drawn)
+async def acknowledge(request: Request, feed: str, body: Acknowledgement) -> Response:
+    store = shared(request).feeds[feed].feed.store
+
+    def answer() -> Drawn:
+        store.acknowledge(body.incidents)
+        return {}
+
+    return await shared(request).watching.answer(answer)
+
+
+@router.get("/feeds/{feed}/table", **BYTES)
+async def table(request: Request, feed: str, query: Annotated[live.Query, Query()]) -> Response:
+    """All the incidents or alerts that meet the query, as CSV."""
+    store = shared(request).feeds[feed].feed.store
+
+    def answer() -> Response:
+        if query.list == "alerts":
+            record, rows = Alert, store.alerts(query.filter, limits.ROWS + 1)
+        else:
+            record, rows = Incident, list(map(vars, store.incidents(query.filter, limits.ROWS + 1)))  # type: ignore[assignment]
+        limits.check_rows(len(rows))
+        return bytes_response(table_bytes(as_table(record, rows), Path("table.csv")))
+
+    return await shared(request).slow.answer(answer)

@@ -55,9 +55,8 @@ def _is_plain(kind: pl.DataType) -> bool:
     return kind.is_integer() or kind.is_float() or kind in (pl.String, pl.Boolean)
 
 
-def _geojson(shapes: Array, properties: pl.DataFrame, system: System) -> bytes:
-    import shapely
-
+def geojson_head(system: System) -> dict[str, object]:
+    """A FeatureCollection that states its coordinate system, as yet without features."""
     head: dict[str, object] = {"type": "FeatureCollection"}
     if system is LOCAL:
         head["units"] = "m"
@@ -65,11 +64,17 @@ def _geojson(shapes: Array, properties: pl.DataFrame, system: System) -> bytes:
         code = system.to_authority(min_confidence=90)
         name = f"urn:ogc:def:crs:{code[0]}::{code[1]}" if code else system.to_wkt()
         head["crs"] = {"type": "name", "properties": {"name": name}}
+    return head
+
+
+def _geojson(shapes: Array, properties: pl.DataFrame, system: System) -> bytes:
+    import shapely
+
     features = [
         {"type": "Feature", "geometry": shape and shape.__geo_interface__, "properties": to_json(row)}
         for shape, row in zip(shapely.orient_polygons(shapes), properties.iter_rows(named=True), strict=True)
     ]
-    return json.dumps(head | {"features": features}, allow_nan=False).encode()
+    return json.dumps(geojson_head(system) | {"features": features}, allow_nan=False).encode()
 
 
 def _check_shapefile(path: Path, shapes: Array, properties: pl.DataFrame) -> None:
