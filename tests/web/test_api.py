@@ -45,6 +45,7 @@ def client(url):
         ("audit", FIELD | {"layout": POINTS, "exclude": ["b"], "barriers": 2}),
         ("audit", {"layout": LAYOUT, "region": CORRIDOR, "range": 21, "width": 12, "column": ["id="]}),
         ("repair", FIELD | {"layout": LAYOUT, "barriers": 2}),
+        ("design", {"region": "100x20", "catalogue": {"type": ["a", "b"], "range": [12, 30], "price": [100, 220]}}),
         ("schedule", FIELD | {"layout": LAYOUT, "barriers": 1}),
     ],
 )
@@ -73,6 +74,7 @@ def test_predict_and_detect(client, detector, telemetry):
         ("audit", FIELD | {"layout": "layout.csv"}, "layout"),
         ("audit", FIELD | {"layout": LAYOUT, "region": "fence.geojson"}, "region"),
         ("repair", FIELD | {"layout": LAYOUT, "barriers": 500, "range": 0.001}, "barriers"),
+        ("design", {"region": "100x20", "catalogue": "types.csv"}, "catalogue"),
         ("predict", {"rows": [{"Area": 5000}]}, "rows"),
         ("replays", {"file": {"name": "a.gz", "content": ""}}, "name"),
         ("audit", FIELD | {"layout": LAYOUT, "terrain": "dem.tif"}, "terrain"),

@@ -183,7 +183,7 @@ def test_a_file_that_cannot_be_read_says_why_and_takes_options(page):
     expect(page.locator("#verdict")).to_have_text("1 barrier, of 1 wanted")
 
 
-def test_a_site_is_drawn_by_keyboard_alone_and_then_designed(page):
+def test_a_site_is_drawn_by_keyboard_alone_and_then_designed(page, tmp_path):
     def keys(tool, *steps):
         page.press(f"[data-tool={tool}]", "Enter")
         for step in " ".join(steps).split():
@@ -207,6 +207,9 @@ def test_a_site_is_drawn_by_keyboard_alone_and_then_designed(page):
     page.press("#design", "Enter")
     expect(page.locator("#outcome")).to_contain_text(re.compile(r"1 barrier for [\d,]+\..*radar"))
     expect(page.locator("#verdict")).to_contain_text("1 barrier")
+    report = download(page, "report.html", tmp_path).read_text()
+    assert "Perimeter design: Untitled site" in report
+    assert "site.geojson" not in report
 
 
 def test_after_each_random_edit_the_screen_is_the_audit_of_the_download(page, tmp_path):

@@ -134,7 +134,8 @@ def test_terrain_travels_in_the_file(client, tmp_path):
     site.post("edit", edit={"action": "region", "region": "100x50"})
     assert site.open("layout", {"a.csv": b"x,y,range\n20,25,90\n"})["count"]["barriers"] == 1
     assert site.open("terrain", [dem])["count"]["barriers"] == 0
-    assert motewatch.audit(path := site.saved(tmp_path), path).barriers == 0
+    path = site.saved(tmp_path)
+    assert motewatch.audit(path, path).barriers == 0
     with pytest.raises(motewatch.MotewatchError, match="has terrain"):
         motewatch.plan(path, barriers=1, range=20)
     assert "GeoTIFF" in site.open("terrain", {"dem.tif": b"heights"}, 422)["detail"][0]["msg"]

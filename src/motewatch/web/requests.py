@@ -61,6 +61,12 @@ _ALLOWED: dict[str, Any] = {
     "incident": Annotated[int, Field(ge=1, le=2**53)],
     "limit": Annotated[int, Field(ge=1, le=limits.ROWS)],
     "acknowledge": Annotated[list[int], Field(max_length=limits.ROWS)],
+    "catalogue": Annotated[Rows, Field(examples=[{"type": ["radar"], "range": [30], "price": [500]}])],
+    "mounts": Places,
+    "types": Annotated[list[Text], Field(max_length=200)],
+    "time": Annotated[float, Field(ge=0, le=limits.SECONDS)],
+    **dict.fromkeys(("budget", "mount_price", "heading_step"), float),
+    "spacing": Metres,
     "width": Metres,
     "crs": Annotated[str, Field(max_length=5000)],
     "fov": Annotated[float, Field(gt=0, le=360)],
@@ -69,6 +75,7 @@ _ALLOWED: dict[str, Any] = {
 }
 # The functions' own help for these speaks of files.
 _HELP = {
+    "mounts": "The places where sensors may stand, in any form that `layout` takes.",
     "capture": "A pcap or pcapng file.",
     "region": "LxW, disc:R, ring:R1,R2, or a GeoJSON object.",
     "layout": "An object of columns, a list of records, or a GeoJSON object.",
@@ -112,6 +119,9 @@ class Audit(_options_of(motewatch.audit), Body): ...  # type: ignore[misc]
 
 
 class Repair(_options_of(motewatch.repair), Body): ...  # type: ignore[misc]
+
+
+class Design(_options_of(motewatch.design), Body): ...  # type: ignore[misc]
 
 
 class Schedule(_options_of(motewatch.schedule), Body): ...  # type: ignore[misc]

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from motewatch.core.arrays import Array
 from motewatch.core.errors import MotewatchError
+from motewatch.coverage.design.catalogue import MAX_TYPES
 from motewatch.coverage.site.columns import Columns
 from motewatch.coverage.site.coordinates import LOCAL, Coordinates, System, degrees
 from motewatch.coverage.site.gis import Features, geojson_head, read_features
@@ -54,7 +55,7 @@ class SensorType(Value):
     detection: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
-Catalogue = Annotated[tuple[SensorType, ...], Field(min_length=1, max_length=100)]
+Catalogue = Annotated[tuple[SensorType, ...], Field(min_length=1, max_length=MAX_TYPES)]
 
 
 class Background(Value):

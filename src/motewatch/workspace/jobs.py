@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -71,7 +71,6 @@ class Design(Value):
 
     command: Literal["design"]
     budget: Annotated[float, Field(ge=0, le=1e15)] | None = None
-    time: Annotated[float, Field(ge=1, le=LONGEST / 2)] = 30
 
     def run(self, site: Document, progress: OnProgress) -> Outcome:
         with on_disk(site) as (layout, region):
@@ -81,11 +80,16 @@ class Design(Value):
                 barriers=site.settings.barriers,
                 layout=layout if site.sensors else None,
                 budget=self.budget,
-                time=self.time,
                 output=(output := region.with_name("new.geojson")),
                 progress=progress,
             )
-            return result, _extended(site, output) if output.exists() else site
+            after = _extended(site, output)
+        ids = [each.properties[after.column("id")] for each in after.sensors[len(site.sensors) :]]
+        now = dict(zip((each.id for each in result.sensors), ids, strict=True))
+        sensors = tuple(replace(each, id=now[each.id]) for each in result.sensors)
+        paths = tuple(tuple(now.get(name, name) for name in path) for path in result.paths)
+        notes = tuple(note.replace(str(region), site.settings.name) for note in result.reading.notes)
+        return replace(result, sensors=sensors, paths=paths, reading=replace(result.reading, notes=notes)), after
 
 
 Work = Annotated[Repair | Plan | Design, Field(discriminator="command")]
@@ -169,7 +173,10 @@ class Jobs:
             result, after = run(before, listen)
             with self._lock:
                 if job.state == "running":
-                    job.revision = site.change(job.revision, lambda _: after)[1].revision
+                    version = site.change(job.revision, lambda _: after)[1]
+                    job.revision = version.revision
+                    if job.command == "design":
+                        version.view.design = result
                     job.result = {key: each for key, each in to_json(result).items() if not key.startswith("output")}
                     job.state = "done"
         except _CancelledError:

@@ -12,6 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from motewatch.core.errors import MotewatchError, about
 from motewatch.core.tables import Table, column_key, read_table
+from motewatch.coverage.design.catalogue import read_catalogue
 from motewatch.coverage.site.columns import Columns
 from motewatch.coverage.site.coordinates import (
     LOCAL,
@@ -138,8 +139,6 @@ def open_mounts(site: Document, path: Path, how: Reading) -> Opened:
 
 
 def open_catalogue(site: Document, path: Path, how: Reading) -> Opened:
-    from motewatch.coverage.design.catalogue import read_catalogue
-
     read = read_catalogue(path)
     numbers = {name: getattr(read, name) for name in SensorType.model_fields if name != "type"}
     rows = pl.DataFrame({"type": read.names} | numbers).fill_nan(None).to_dicts()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from motewatch.core.arrays import Array, Floats
+from motewatch.core.arrays import Floats
 from motewatch.core.errors import MotewatchError
 from motewatch.coverage.site.coordinates import LOCAL, Coordinates, System, parse_system, transformer
 

@@ -13,6 +13,7 @@ import shapely
 from motewatch.core.arrays import Array
 from motewatch.core.errors import MotewatchError
 from motewatch.coverage.audit import Audit, audit
+from motewatch.coverage.design.result import Design
 from motewatch.coverage.proofs import Proof, prove
 from motewatch.coverage.site.coordinates import degrees
 from motewatch.coverage.site.layout import Layout
@@ -33,6 +34,7 @@ class View:
         self.problem: str | None = None  # why there is no count
         self.site: Site | None = None
         self.layout: Layout | None = None
+        self.design: Design | None = None  # that which has just made this version
         try:
             self.site = document.site
         except MotewatchError as error:

@@ -11,6 +11,7 @@ from motewatch.core.errors import MotewatchError, about
 from motewatch.core.progress import OnProgress
 from motewatch.core.tables import read_table
 from motewatch.coverage.audit import Audit
+from motewatch.coverage.design.result import Design
 from motewatch.coverage.random.planning import Plan
 from motewatch.coverage.random.simulation import Simulation
 from motewatch.coverage.schedule import Schedule
@@ -45,19 +46,25 @@ async def repair(request: Request, body: requests.Repair) -> Response:
     return await shared(request).slow.answer(lambda: _repair(_with_layout(body)))
 
 
+@router.post("/design", response_model=response_model(Design))
+async def design(request: Request, body: requests.Design) -> Response:
+    """A first design is always finished, even past `time`; so the deadline is later than that."""
+    return await shared(request).slow.answer(
+        lambda: motewatch.design(**_with_layout(body), progress=_deadline("spacing", 3 * limits.SECONDS))
+    )
+
+
 @router.post("/schedule", response_model=response_model(Schedule))
 async def schedule(request: Request, body: requests.Schedule) -> Response:
     return await shared(request).slow.answer(lambda: motewatch.schedule(**_with_layout(body)))
 
 
-def _deadline(parameter: str) -> OnProgress:
-    ends = time.monotonic() + limits.SECONDS
+def _deadline(parameter: str, seconds: int = limits.SECONDS) -> OnProgress:
+    ends = time.monotonic() + seconds
 
     def check(_: object) -> None:
         if time.monotonic() > ends:
-            raise MotewatchError(
-                f"This takes longer than the limit of {limits.SECONDS} s. Use the command line.", parameter
-            )
+            raise MotewatchError(f"This takes longer than the limit of {seconds} s. Use the command line.", parameter)
 
     return check
 
