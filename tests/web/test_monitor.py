@@ -98,7 +98,7 @@ def test_a_night_on_the_live_map(live, visit, tmp_path):
     page.click("#freeze")
 
     # A late, honest-looking report does not clear an attacker.
-    live.send(reports.filter(label="Normal")[:1].with_columns(node=pl.lit(hostile[0])))
+    live.send(reports.filter(pl.col("Attack type") == "Normal")[:1].with_columns(node=pl.lit(hostile[0])))
     expect(reports_shown(page)).to_have_text("3,001")
     expect(page.get_by_label(f"Node farm/{hostile[0]}: hostile")).to_be_visible()
 

@@ -36,7 +36,8 @@ _head = lru_cache(maxsize=32)(geojson_head)  # finding a system's code is slow
 Text = Annotated[str, Field(max_length=200)]
 Metres = Annotated[float, Field(ge=MIN_LENGTH, le=MAX_LENGTH)]
 Barriers = Annotated[int, Field(ge=1, le=MAX_BARRIERS)]
-Longitude, Latitude = Annotated[float, Field(ge=-180, le=180)], Annotated[float, Field(ge=-85, le=85)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+Latitude = Annotated[float, Field(ge=-85, le=85)]
 
 
 class Value(BaseModel):

@@ -140,7 +140,7 @@ class Describe(_OfFeature):
             if self.properties.get("role", "asset") not in get_args(Role)[1:]:
                 raise MotewatchError(f"{self.properties['role']!r} is not a role.")
             return [feature.having(**self.properties)]
-        cells = {}
+        cells: dict[str, Any] = {}
         for meaning, cell in self.properties.items():
             choose("A sensor's property", meaning, {name.replace("_", "-"): name for name in SPELLINGS})
             if meaning == "status":  # no other column may contradict it
@@ -201,9 +201,9 @@ class TypeRegion(Change):
             raise MotewatchError(f"A region is like 400x80, disc:100 or ring:60,120; got {self.region!r}.", "region")
         if site.system is not LOCAL:
             raise MotewatchError("This site has a place on the earth, so draw its fence or open it.", "region")
+        size: dict[str, Any] = {"entry": 0, "exit": 2}
         if isinstance(region, Rectangle):
-            length, width = region.length, region.width
-            shape, size = shapely.Polygon([(0, 0), (length, 0), (length, width), (0, width)]), {"entry": 0, "exit": 2}
+            shape = shapely.Polygon([(0, 0), (region.length, 0), (region.length, region.width), (0, region.width)])
         else:
             shape, size = shapely.Point(0, 0), {"radius": region.outer, "inner_radius": region.inner or None}
         kept = (each for each in site.ground if each.role != "boundary")

@@ -12,7 +12,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-import motewatch
+from motewatch.api.designs import design
+from motewatch.api.layouts import repair
+from motewatch.api.random_fields import plan
 from motewatch.core.errors import MotewatchError
 from motewatch.core.progress import OnProgress, Progress
 from motewatch.core.results import PYTHON_ONLY, to_json
@@ -51,7 +53,7 @@ class Repair(Value):
     def run(self, site: Document, progress: OnProgress) -> Outcome:
         with on_disk(site) as (layout, region):
             output, reach = region.with_name("new.geojson"), None if site.sensors else site.settings.range
-            result = motewatch.repair(layout, region, barriers=site.settings.barriers, range=reach, output=output)
+            result = repair(layout, region, barriers=site.settings.barriers, range=reach, output=output)
             return result, _extended(site, output) if result.added else site
 
 
@@ -63,7 +65,7 @@ class Plan(Value):
     def run(self, site: Document, progress: OnProgress) -> Outcome:
         with on_disk(site) as (_, region):
             settings = site.settings
-            return motewatch.plan(region, barriers=settings.barriers, range=settings.range, progress=progress), site
+            return plan(region, barriers=settings.barriers, range=settings.range, progress=progress), site
 
 
 class Design(Value):
@@ -74,7 +76,7 @@ class Design(Value):
 
     def run(self, site: Document, progress: OnProgress) -> Outcome:
         with on_disk(site) as (layout, region):
-            result = motewatch.design(
+            result = design(
                 region=region,
                 catalogue=[each.model_dump() for each in site.settings.catalogue],
                 barriers=site.settings.barriers,

@@ -5,12 +5,13 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import shapely
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from motewatch.core.results import short_number
 from motewatch.coverage.proofs import prove
@@ -79,7 +80,9 @@ class Watched:
     @cached_property
     def background(self) -> Background | None:
         saved = self.feed.layout and self.feed.layout.site.saved.get("background")
-        return Background.model_validate(saved) if saved else None
+        with suppress(ValidationError):  # a map without its background is better than none
+            return Background.model_validate(saved)
+        return None
 
     @cached_property
     def scene(self) -> dict[str, Any] | None:
@@ -236,7 +239,7 @@ class Feeds:
             if len(others) - len(ending) >= _MOST_REPLAYS:
                 raise BusyError(f"The server is showing {_MOST_REPLAYS} replays already. Try again later.")
             self._watched[name := secrets.token_hex(8)] = Watched(start(self._monitor), self._monitor)
-            for old in (ending | {replaces}) & self._watched.keys() - {LIVE}:
+            for old in (ending | {replaces or ""}) & self._watched.keys() - {LIVE}:
                 threading.Timer(1, self._watched.pop(old).feed.close).start()  # a request may still be reading it
         return name
 

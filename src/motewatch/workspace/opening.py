@@ -113,7 +113,7 @@ def open_layout(site: Document, path: Path, how: Reading) -> Opened:
         own = pl.col(name) if name in frame.columns else pl.lit(None)
         frame = frame.with_columns(own.fill_null(pl.when(pl.col(heading).is_not_null()).then(how.fov)).alias(name))
     frame, ids = _with_ids(replace(table, frame=frame), survey)
-    sensors = features_of(_moved(survey.geometry(), survey.coordinates.system, site.system, path), frame)
+    sensors = features_of(_places(survey, site), frame)
     columns = Columns(replace(table, frame=frame), ())
     name = columns.only("range") or "range"
     lacking = shapely.get_dimensions(shapes_of(sensors)) == 0
@@ -133,7 +133,7 @@ def open_mounts(site: Document, path: Path, how: Reading) -> Opened:
     site, survey = _surveyed(site, path, how)
     frame = _with_ids(replace(survey.table, frame=survey.properties()), survey)[0]
     frame = frame.rename({Columns(replace(survey.table, frame=frame), ()).candidates("id")[0]: "id"})
-    mounts = features_of(_moved(survey.geometry(), survey.coordinates.system, site.system, path), frame)
+    mounts = features_of(_places(survey, site), frame)
     placed = (each.having(role="mount") for each in mounts if each.shape is not None)
     return site.changed(ground=(*site.ground, *placed)), list(survey.notes)
 
@@ -164,6 +164,11 @@ def in_system(site: Document, system: System) -> Document:
         shapes = _moved(shapes, site.system, system, "The site")
     sensors = (replace(sensor, shape=shape) for sensor, shape in zip(site.sensors, shapes, strict=True))
     return site.changed(system=system, sensors=tuple(sensors))
+
+
+def _places(survey: Survey, site: Document) -> Any:
+    shapes = np.where(np.isnan(survey.points[:, 0]), np.array(None), survey.geometry())
+    return _moved(shapes, survey.coordinates.system, site.system, survey.table.source)
 
 
 def _moved(shapes: Any, source: System, target: System, name: object) -> Any:

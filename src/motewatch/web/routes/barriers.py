@@ -6,7 +6,6 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 import motewatch
-from motewatch.api.layouts import Repair
 from motewatch.core.errors import MotewatchError, about
 from motewatch.core.progress import OnProgress
 from motewatch.core.tables import read_table
@@ -14,6 +13,7 @@ from motewatch.coverage.audit import Audit
 from motewatch.coverage.design.result import Design
 from motewatch.coverage.random.planning import Plan
 from motewatch.coverage.random.simulation import Simulation
+from motewatch.coverage.repair import Repair
 from motewatch.coverage.schedule import Schedule
 from motewatch.coverage.site.gis import is_gis, read_features
 from motewatch.coverage.site.layout import read_layout

@@ -45,7 +45,8 @@ async def incidents(request: Request, body: requests.Incidents) -> Response:
 
     def answer() -> Incidents:
         options = body.given()
-        found = motewatch.incidents(store, **options | {"limit": options.get("limit") or limits.ROWS + 1})
+        options["limit"] = options.get("limit") or limits.ROWS + 1
+        found = motewatch.incidents(store, **options)
         limits.check_rows(max(len(found.incidents), len(found.alerts or ())))
         return found
 
@@ -62,7 +63,7 @@ async def replay(request: Request, body: Replay) -> Response:
         options: dict[str, Any] = {}
         if site is not None:
             with on_disk(site) as (layout, region):
-                options["layout"] = read_layout(layout, region, None, {"terrain": None})
+                options["layout"] = read_layout(layout, region, None, site.options)
             options["barriers"] = site.settings.barriers
         if body.file is None:
             return monitor.replay_example(**options)
