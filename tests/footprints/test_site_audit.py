@@ -192,3 +192,16 @@ def test_closing_the_gaps_closes_the_site_and_each_is_needed():
             assert all(checker.has_way(site, [*seen, *np.delete(lines, gap)]) for gap in range(len(lines)))
         found += len(lines)
     assert found > 20
+
+
+def test_radio_must_span_a_building_between_neighbours():
+    site = checker.rectangle(200, 40) | {"buildings": [shapely.box(50, 10, 150, 30)]}
+    sensors = [sensor(25, 20, 30), sensor(175, 20, 30)]
+    assert [audit(site, sensors, radio_range=radio).barriers for radio in (149, 150)] == [0, 1]
+
+
+def test_random_failures_among_obstacles_follow_the_exact_chances():
+    site = checker.rectangle(200, 40) | {"buildings": [shapely.box(50, 10, 150, 30)]}
+    sensors = [sensor(x, y, 30) for x in (25, 175) for y in (18, 22)]
+    at_least = audit(site, sensors, failure=0.3, trials=1000).failures.at_least
+    assert [at_least[1], at_least[2]] == pytest.approx([(1 - 0.3**2) ** 2, 0.7**4], abs=0.045)

@@ -113,7 +113,7 @@ def _meetings(
     parts: Parts, centres: Floats, members: Ints, begins: Ints, first: Ints, split: int, room: int
 ) -> tuple[Array, Array]:
     pairs, turns = np.empty((room + 1, 2), np.int32), np.empty((room + 1, len(centres)), np.int8)
-    filled = 0
+    filled = int(first[0])  # 0; a literal would have the large function below compiled twice
     for cell in range(len(first) - 1):
         for slot in range(first[cell], first[cell + 1]):
             if filled > MAX_LINKS or (split and members[slot] >= split):
