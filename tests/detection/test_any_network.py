@@ -74,6 +74,8 @@ def test_an_anomaly_detector_scores_explains_and_refuses_what_it_cannot_do(ordin
     assert ((table["score"] > 1) == (table["prediction"] == "Anomaly")).all()
     leaders = list(motewatch.explain(ordinary, today.tail(900)).importance["permutation"])[:3]
     assert {name.partition(":")[0] for name in leaders} == {"current", "received", "forwarded"}  # these two go together
+    with pytest.raises(MotewatchError, match="no column 'minute'"):
+        motewatch.predict(ordinary, today.drop("minute"))
     with pytest.raises(MotewatchError, match="cannot be exported"):
         motewatch.export(ordinary, tmp_path)
     with pytest.raises(MotewatchError, match="`budget` does not apply to an anomaly detector"):

@@ -307,6 +307,8 @@ class Detector(Model):
         return fields | {"profile_name": "leach", "honest": details["honest"], "judges": judges, "portable": portable}
 
     def _rebuild(self, table: Table) -> tuple[Floats, Context]:
+        for name in self.profile.needed:
+            table.require(name)
         reports = self.profile.read(table).values
         return reports, file_context(self.profile, self.profile.in_order(reports))
 

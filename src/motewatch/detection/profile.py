@@ -130,6 +130,7 @@ class Profile(ABC):
         flags: The measurements that must be 0 or 1.
         roles: What to call a node that is not a suspect, and one that is.
         headings: The measurements that the monitor page shows, with a heading for each.
+        needed: The columns besides the measurements without which a file is refused.
         past: How many of a node's reports in a row must equal another's for them to be a copy.
         damaged_share: The share of the reports that a model learns again, with other reports and pasts lost.
         restarts: In that damaged copy, the chance that the pasts are lost in a round with no attack, and with one.
@@ -143,6 +144,7 @@ class Profile(ABC):
     flags: Sequence[str] = ()
     roles: tuple[str, str] = ("node", "node")
     headings: Mapping[str, str]
+    needed: Sequence[str] = ()
     past: ClassVar[int] = 1
     damaged_share: ClassVar[float] = 0.35
     restarts: ClassVar[tuple[float, float]] = (0.1, 0.1)

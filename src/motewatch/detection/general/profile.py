@@ -49,6 +49,7 @@ class General(Profile):
         super().__init__(measurements, settings)
         self.columns = [(name,) for name in measurements]
         self.headings = {name: name for name in measurements[:3]}
+        self.needed = tuple(filter(None, (self.settings.node, *self.settings.times)))
         self.roles = ("node", "node") if self.settings.node else ("network", "network")
 
     @classmethod
