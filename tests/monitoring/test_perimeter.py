@@ -41,7 +41,19 @@ def test_an_incident_says_what_remains_where_the_gap_is_and_whom_to_restore(watc
     assert (incident.barriers, incident.closed, incident.details["nodes"]) == (0, None, ["6", "12"])
     (incident,) = watched(reports(NODES, range(10, 20)), on_incident=events.append)
     assert (incident.barriers, incident.closed is None) == (0, False)
-    assert [each["event"] for each in events if each["kind"] == "perimeter"] == ["opened", "worsened", "closed"]
+    assert [each["event"] for each in events if each["kind"] == "perimeter"] == [
+        "opened",
+        "worsened",
+        "changed",
+        "closed",
+    ]
+    assert "down to 0 of 2" in incident.summary
+
+
+def test_the_advice_moves_on_when_its_node_is_back(watched, scripted):
+    reports = scripted[1]
+    (incident,) = watched(reports(NODES, [1], hostile=[3]), reports(NODES, range(2, 14), hostile=[7]))
+    assert (incident.summary.endswith("Out: 7 (hostile). Restore 7 first"), incident.closed) == (True, None)
 
 
 def test_an_opening_that_heals_within_one_batch_is_not_missed(watched, scripted):

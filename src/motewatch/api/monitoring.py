@@ -77,7 +77,7 @@ def watch(
         stream: A binary stream to read, in place of standard input.
         lines: A binary stream on which to write each alert, as a line of JSON.
         on_alerts: Called with each batch of alerts, from a thread of its own.
-        on_incident: Called likewise when an incident opens, worsens or closes, with what a webhook is sent.
+        on_incident: Called likewise when an incident opens, changes or closes, with what a webhook is sent.
         on_bad_line: Called with the `line` and the `cause` of each line that is skipped.
         on_reports: Called with a frame of each batch of judged reports: `id`, `node`, `network`, `round`, the
             measurements, `suspect`, `label`, `probability` and `alert`.

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from motewatch.monitoring.perimeter import Perimeter, PerimeterState
 
 _CALM_SECONDS = 300  # without a recurrence, that close an input incident
-_MOST_NAMED = 8
+_MOST_NAMED, _MOST_GAPS = 8, 100
 _BARRIERS = (PERIMETER, "barriers", None, None)
 _UNMATCHED, _DRIFT = (INPUT, "layout", None, None), (INPUT, "drift", None, None)
 
@@ -47,6 +47,7 @@ class Findings:
             if subject[0] == INPUT and subject not in (_UNMATCHED, _DRIFT)
         }
         self._has_called_roll, self._is_first_count = False, True
+        self._told: PerimeterState | None = None
         self._shown = [name for name in detector.profile.headings if name in detector.profile.measurements]
 
     def resume(self) -> None:
@@ -264,17 +265,19 @@ class Findings:
         if self._perimeter is None or not (self._perimeter.settle() or self._is_first_count):
             return
         self._is_first_count = False
+        survey, incident = self._perimeter.survey, self.incidents.open.get(_BARRIERS)
         if self._perimeter.holds():
+            if incident is not None:  # from now on it tells of its weakest moment
+                incident.summary = incident.details["summary"]
             self.incidents.close(_BARRIERS)
-            return
-        survey, known = self._perimeter.survey, self.incidents.open.get(_BARRIERS)
-        if known is None or len(survey.counted.chains) < (known.barriers or 0):
-            state = survey.state
-            incident = self.incidents.report(
-                _BARRIERS, _in_words(state), barriers=state.barriers, details=_details(state)
-            )
-            if known is not None:
-                self.incidents.announce("worsened", incident)
+        elif incident is None or self._told is None or not survey.agrees_with(self._told):
+            self._told = state = survey.state
+            summary, before = _in_words(state), incident and incident.summary
+            is_weakest = incident is None or state.barriers < (incident.barriers or 0)
+            weakest = {"barriers": state.barriers, "details": _details(state, summary)} if is_weakest else {}
+            incident = self.incidents.report(_BARRIERS, summary, **weakest)
+            if before not in (None, summary):
+                self.incidents.announce("worsened" if is_weakest else "changed", incident)
 
 
 def read_history(rows: list[tuple[str, str, bytes, bytes]], serial: int, profile: Profile) -> list[dict[str, Any]]:
@@ -298,9 +301,9 @@ def _attacks_in_words(attacks: list[str], alert: Alert) -> str:
     return f"{', '.join(attacks)} {'in' if alert.node is None else 'by'} {node_words(alert.network, alert.node)}"
 
 
-def _details(state: "PerimeterState") -> dict[str, Any]:
-    gaps = orjson.loads(orjson.dumps(state.gaps))
-    return {"wanted": state.wanted, "gaps": gaps, "nodes": list(state.causes), "restore": state.restore}
+def _details(state: "PerimeterState", summary: str) -> dict[str, Any]:
+    where = {"gaps": orjson.loads(orjson.dumps(state.gaps[:_MOST_GAPS])), "nodes": list(state.causes)}
+    return {"wanted": state.wanted, **where, "restore": state.restore, "summary": summary}
 
 
 def _in_words(state: "PerimeterState") -> str:

@@ -29,7 +29,7 @@ class Incident:
         alerts: How many alerts it has gathered.
         barriers: For a perimeter, the fewest barriers that there have been since it opened.
         details: For an attack, the alerts of each class (`attacks`), `first_round`, `last_round` and the first
-            alert's `evidence`. For a perimeter at its weakest, `wanted`, `gaps`, `nodes` and `restore`.
+            alert's `evidence`. For a perimeter at its weakest, `wanted`, `gaps`, `nodes`, `restore` and `summary`.
     """
 
     id: int

@@ -41,7 +41,7 @@ class _FeedCollector(Collector):
 
     def collect(self) -> Iterable[Metric]:
         feed = self._feed
-        tally, health, perimeter = feed.tally, feed.health(), feed.perimeter()
+        tally, health, barriers = feed.tally, feed.health(), feed.barriers()
         for name, meaning in _COUNTERS.items():
             yield CounterMetricFamily(f"motewatch_{name}", meaning, getattr(tally, name))
         yield GaugeMetricFamily("motewatch_healthy", "1 if the monitor has no problem.", int(not health.problems))
@@ -50,9 +50,9 @@ class _FeedCollector(Collector):
         yield _by("motewatch_open_incidents", "Incidents that are open.", "kind", still_open)
         yield _by("motewatch_nodes", "Nodes in each state.", "state", feed.node_counts())
         yield _by("motewatch_sink_backlog", "Lines that a sink has yet to take.", "sink", feed.backlogs())
-        if perimeter is not None:
-            yield GaugeMetricFamily("motewatch_barriers", "Barriers that stand now.", perimeter.barriers)
-            yield GaugeMetricFamily("motewatch_wanted_barriers", "Barriers that must stand.", perimeter.wanted)
+        if barriers is not None:
+            yield GaugeMetricFamily("motewatch_barriers", "Barriers that stand now.", barriers[0])
+            yield GaugeMetricFamily("motewatch_wanted_barriers", "Barriers that must stand.", barriers[1])
 
 
 def exposition(feed: Feed | None) -> bytes:

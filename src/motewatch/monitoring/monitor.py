@@ -125,6 +125,11 @@ class Feed:
     def perimeter(self) -> "PerimeterState | None":
         return self._watcher.perimeter.survey.state if self._watcher and self._watcher.perimeter else None
 
+    def barriers(self) -> tuple[int, int] | None:
+        """How many stand and how many are wanted, without the work of finding gaps."""
+        perimeter = self._watcher.perimeter if self._watcher else None
+        return None if perimeter is None else (perimeter.survey.barriers, perimeter.wanted)
+
     def run(
         self,
         detector: "Detector",

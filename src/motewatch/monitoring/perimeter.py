@@ -7,13 +7,15 @@ from functools import cached_property
 
 import numpy as np
 import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from motewatch.core.arrays import Floats, Ints
+from motewatch.core.arrays import Flags, Floats, Ints
 from motewatch.core.errors import check_count
 from motewatch.coverage.audit import Gap, gap_of
-from motewatch.coverage.footprints.count import Count, count
+from motewatch.coverage.footprints.chains import find_barriers
+from motewatch.coverage.footprints.count import Count, all_flows, count
 from motewatch.coverage.footprints.gaps import Mesh, Opening, find_gaps
-from motewatch.coverage.footprints.graph import Graph
 from motewatch.coverage.proofs import prove
 from motewatch.coverage.site.layout import Layout
 from motewatch.coverage.site.radio import Network
@@ -33,7 +35,7 @@ class PerimeterState:
         chains: The ids of each barrier's sensors, in order.
         gaps: Each stretch with fewer than `wanted`, the weakest first.
         out: Why each node that does not count is out, hostile or silent, by its id.
-        causes: The ids of those at the gaps.
+        causes: The ids of those at the gaps, and of those that adjoin them.
         restore: The one to restore first. Its return adds a barrier, alone if any one's does.
     """
 
@@ -51,13 +53,13 @@ class Perimeter:
 
     def __init__(self, layout: Layout, wanted: int) -> None:
         self.layout, self.wanted = layout, check_count("barriers", wanted, 1, 10**6)
-        self._graph = prove(layout).graph.within(layout.site.radio)
-        self._mesh = Mesh(self._graph)
-        self._ids, self._radio = layout.ids.to_list(), None
+        self.graph = prove(layout).graph.within(layout.site.radio)
+        self.mesh = Mesh(self.graph)
+        self.ids, self.radio = layout.ids.to_list(), None
         if len(layout.gateways) and layout.site.radio < math.inf:
-            self._ids += layout.reading.left_out.get("relay", ())
-            self._radio = Network(np.vstack([layout.discs[:, :2], layout.relays]), layout.gateways, layout.site.radio)
-        self._members = {str(as_name(name)): member for member, name in enumerate(self._ids)}
+            self.ids += layout.reading.left_out.get("relay", ())
+            self.radio = Network(np.vstack([layout.discs[:, :2], layout.relays]), layout.gateways, layout.site.radio)
+        self._members = {str(as_name(name)): member for member, name in enumerate(self.ids)}
         self._networks: dict[int, Name] = {}  # of the node that each member is, once it has been heard
         self._out: dict[int, str] = {}
         self._latest = self.survey = _Survey(self, {})
@@ -65,7 +67,7 @@ class Perimeter:
 
     @property
     def unheard(self) -> list[str]:
-        return [name for member, name in enumerate(self._ids) if member not in self._networks]
+        return [name for member, name in enumerate(self.ids) if member not in self._networks]
 
     @property
     def is_heard(self) -> bool:
@@ -77,7 +79,7 @@ class Perimeter:
             return None
         self._networks[member] = network
         self._out.pop(member, None)
-        return str(self._ids[member])
+        return str(self.ids[member])
 
     def mark(self, network: Name, node: Name, reason: str | None) -> None:
         """Why a node is out, or None if it is not."""
@@ -99,12 +101,12 @@ class Perimeter:
         failed[self.survey.lost] = True
         if sum(not failed[chain].any() for chain in self._latest.counted.chains) < self.wanted:
             self._latest = self.survey
-            return len(self.survey.counted.chains) >= self.wanted
+            return self.survey.barriers >= self.wanted
         return True
 
     def in_words(self) -> str:
         """What is watched, and what was assumed."""
-        layout, barriers = self.layout, len(self.survey.counted.chains)
+        layout, barriers = self.layout, self.survey.barriers
         left_out = [f"Left out ({reason}): {len(ids):,}" for reason, ids in layout.reading.left_out.items()]
         watched = (
             f"Barriers of {len(layout):,} sensors on {layout.region.name}: {barriers:,}, and {self.wanted:,} wanted"
@@ -116,9 +118,8 @@ class Perimeter:
 
     def _warm_up(self) -> None:
         """Build the mesh and load the compiled code now, so that the first incident is as prompt as the rest."""
-        chains = self.survey.counted.chains
         wanted, self.wanted = self.wanted, 1
-        _ = _Survey(self, dict.fromkeys(self.survey.counted.cut.tolist() if chains else (), "")).state
+        _ = _Survey(self, dict.fromkeys(self.survey.counted.cut.tolist(), "")).state
         self.wanted = wanted
 
 
@@ -135,19 +136,23 @@ class _Survey:
 
     @cached_property
     def counted(self) -> Count:
-        return count(self.perimeter._graph.without(self.lost))
+        return count(self.perimeter.graph.without(self.lost))
+
+    @property
+    def barriers(self) -> int:
+        return len(self.counted.chains)
 
     @cached_property
     def state(self) -> PerimeterState:
-        layout, wanted, ids = self.perimeter.layout, self.perimeter.wanted, self.perimeter._ids
+        layout, wanted, ids = self.perimeter.layout, self.perimeter.wanted, self.perimeter.ids
         chains, gaps, causes, restore = self.counted.chains, [], [], None
         if len(chains) < wanted:
-            gaps = find_gaps(self.counted.flows, wanted, self.perimeter._mesh)
+            gaps = find_gaps(self.counted.flows, wanted, self.perimeter.mesh)
         if len(chains) < wanted and self.out:
-            members, distances = np.array(list(self.out)), self._distances(gaps)
+            members, (distances, is_cause) = np.array(list(self.out)), self._at_gaps(gaps)
             order = np.lexsort((members, distances))
             restore = self._first_to_restore(members[order].tolist())
-            causes = sorted(members[(distances <= 1) | (members == restore)].tolist())
+            causes = sorted(members[is_cause | (members == restore)].tolist())
         return PerimeterState(
             barriers=len(chains),
             wanted=wanted,
@@ -158,30 +163,46 @@ class _Survey:
             restore=None if restore is None else ids[restore],
         )
 
+    def agrees_with(self, earlier: PerimeterState) -> bool:
+        """Whether its count and its advice still hold. Finding the gaps anew takes far longer than this."""
+        is_still_out = earlier.restore is None or self.perimeter.ids.index(earlier.restore) in self.out
+        return is_still_out and self.barriers == earlier.barriers
+
     def _lost_without(self, members: list[int]) -> Ints:
         """Their sensors, and those that they cut off from a gateway."""
-        working, radio = np.ones(len(self.perimeter._ids), bool), self.perimeter._radio
+        working, radio = np.ones(len(self.perimeter.ids), bool), self.perimeter.radio
         working[members] = False
         return np.flatnonzero(
             ~(working if radio is None else working & radio.reporting(working))[: len(self.perimeter.layout)]
         )
 
-    def _distances(self, gaps: list[Opening]) -> Floats:
-        """From what each member that is out would see to the nearest gap, in that gap's widths."""
-        graph: Graph = self.perimeter._graph
-        distances = np.full(len(self.perimeter._ids), np.inf if gaps else 0.0)
-        parts = np.flatnonzero(np.isin(graph.shapes.owner, list(self.out)))
-        for gap in gaps:
-            apart = shapely.distance(graph.shapes.geometry[parts], shapely.LineString(gap.line))
-            np.fmin.at(distances, graph.shapes.owner[parts], apart / max(gap.width, 1e-9))
-        return distances[list(self.out)]
+    def _at_gaps(self, gaps: list[Opening]) -> tuple[Floats, Flags]:
+        """For each member that is out: how far what it would see lies from a gap, and whether it is a cause.
+
+        The causes are those within a gap's width of it, and any others that are out and link to them.
+        """
+        graph, members = self.perimeter.graph, list(self.out)
+        parts = np.flatnonzero(np.isin(graph.shapes.owner, members))
+        if not gaps or not len(parts):
+            return np.zeros(len(members)), np.ones(len(members), bool)
+        lines = shapely.STRtree([shapely.LineString(gap.line) for gap in gaps])
+        (found, nearest), apart = lines.query_nearest(graph.shapes.geometry[parts], return_distance=True)
+        distances, owners = np.full(size := len(self.perimeter.ids), np.inf), graph.shapes.owner[parts[found]]
+        np.fmin.at(distances, owners, apart)
+        is_out = graph.nodes_of(np.array(members))
+        arcs = is_out[graph.tail] & is_out[graph.head]
+        links = coo_array((np.ones(arcs.sum()), graph.owner[[graph.tail[arcs], graph.head[arcs]]]), (size, size))
+        groups = connected_components(links)[1]
+        near = owners[apart <= np.array([gap.width for gap in gaps])[nearest]]
+        return distances[members], np.isin(groups[members], groups[near])
 
     def _first_to_restore(self, members: list[int]) -> int | None:
         """`members` are those that are out, the nearest to a gap first."""
-        graph, more = self.perimeter._graph, len(self.counted.chains) + 1
+        graph, more = self.perimeter.graph, self.barriers + 1
 
         def helps(still_out: list[int]) -> bool:
-            return len(count(graph.without(self._lost_without(still_out)), more).barriers) >= more
+            flows = all_flows(graph.without(self._lost_without(still_out)))
+            return min(flow.value for flow in flows) >= more and len(find_barriers(flows, more, effort=0.1)) >= more
 
         trials = max(_LEAST_TRIALS, _MOST_ARC_VISITS // (len(graph.head) + _ARCS_A_COUNT))
         for place, member in enumerate(members[:trials]):
