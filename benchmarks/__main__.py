@@ -21,6 +21,7 @@ def main() -> int:
                 print(f"\n{suite}.{name}: {inspect.getdoc(benchmark)}", flush=True)
                 with tempfile.TemporaryDirectory() as folder:
                     os.environ["MOTEWATCH_CACHE"] = folder
+                    os.environ["MOTEWATCH_STATE"] = f"{folder}/state"
                     for figure in benchmark(Path(folder)):
                         print(figure, flush=True)
                         missed += not figure.met

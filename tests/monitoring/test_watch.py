@@ -95,9 +95,11 @@ def test_the_size_of_the_batches_changes_nothing_even_in_disorder(detector, tele
         {"Is_CH": True},
     ],
 )
-def test_json_is_read_alike_whatever_came_before(telemetry, change):
+@pytest.mark.parametrize("wrap", [dict, lambda report: {"rssi": -70, "payload": report}])
+def test_json_is_read_alike_whatever_came_before(telemetry, change, wrap):
     records = telemetry[:3].to_dicts()
-    before, later = (json.dumps(records[0]) + "\n", f"{json.dumps(records[1])}\n{json.dumps(records[2] | change)}\n")
+    before, second, third = (json.dumps(wrap(each)) + "\n" for each in (*records[:2], records[2] | change))
+    later = second + third
     results = []
     for first in (before, "\n"):
         bad = []

@@ -10,6 +10,14 @@ from monitors import expected_alerts, summary
 import motewatch
 
 HERE = Path(__file__).parent
+INCIDENTS = [
+    ("attack", 0, 1, True, True),
+    ("attack", 10, 7, False, False),
+    ("attack", 17, 2, True, False),
+    ("attack", 1, 5, False, False),
+    ("attack", 0, 1, True, False),
+    ("attack", 17, 1, True, False),
+]
 
 
 def test_a_store_of_format_1_is_read_and_carried_on(tmp_path):

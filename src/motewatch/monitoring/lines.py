@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -53,6 +53,7 @@ class LineParser:
         self._wanted_name = re.compile("|".join(r"[\W_]*".join(map(re.escape, key)) for key in keys))
         self._separator, *self._header = header if set(self._wanted) <= set(header) else ","
         self._json_kinds: dict[str, pl.DataType] = {}  # the keys of the latest objects
+        self._json_keys = 0  # how many, at every depth
         self._count, self._is_under_way = 0, not strict
 
     @property
@@ -107,13 +108,17 @@ class LineParser:
         """Each line has just the keys, and kinds of value, of those before."""
         if not self._json_kinds:
             return None
-        if content.count(b":") != count * len(self._json_kinds) or content.count(b"\n{") != count - 1:
+        if content.count(b":") != count * self._json_keys or content.count(b"\n{") != count - 1:
             return None
         try:
             frame = pl.read_ndjson(content, schema=self._json_kinds)
         except _UNREADABLE:
             return None
-        return None if any(frame.null_count().row(0)) else self._renamed(frame)
+        if any(cells.has_nulls() for cells in _at_every_depth(frame)):
+            return None
+        if not any(kind.is_nested() for kind in frame.dtypes):
+            return self._renamed(frame)
+        return unpacked[0] if (unpacked := _unpacked(frame, self._usual_names)) else None
 
     def _line_by_line(self, content: bytes) -> list[Table]:
         lines = content.decode(errors="replace").replace("\r", "").replace("\ufeff", "").split("\n")[:-1]
@@ -225,19 +230,24 @@ class LineParser:
             return None
         if frame.height != len(numbers):
             return None
-        if not any(kind.is_nested() for kind in frame.dtypes):
-            # A measurement that was whole so far may have decimals next time.
-            self._json_kinds = {
-                key: pl.Float64()
-                if kind.is_integer() and self._usual_names.get(column_key(key)) in self._wanted
-                else kind
-                for key, kind in frame.schema.items()
-            }
-        elif unpacked := _unpacked(frame, self._usual_names):
+        columns = list(_at_every_depth(frame))
+        if not any(cells.dtype == pl.List for cells in columns):
+            self._json_kinds, self._json_keys = self._widened(frame.schema), len(columns)
+        if any(kind.is_nested() for kind in frame.dtypes):
+            if (unpacked := _unpacked(frame, self._usual_names)) is None:
+                return None
             frame, numbers = unpacked[0], np.repeat(numbers, unpacked[1])
-        else:
-            return None
         return Table("the stream", self._renamed(frame), numbers)
+
+    def _widened(self, kinds: Mapping[str, Any]) -> dict[str, pl.DataType]:
+        """A measurement that was whole so far may have decimals next time."""
+        widened = dict(kinds)
+        for key, kind in kinds.items():
+            if kind == pl.Struct:
+                widened[key] = pl.Struct(self._widened(kind.to_schema()))
+            elif kind.is_integer() and self._usual_names.get(column_key(key)) in self._wanted:
+                widened[key] = pl.Float64()
+        return widened
 
     def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
         spellings: dict[str, list[pl.Series]] = {}
@@ -304,6 +314,13 @@ def _with_senders(table: Table, node: str, senders: Sequence[Sender], messages: 
             named = [pl.col(name).cast(pl.String) for name in own]
             frame = frame.with_columns(pl.coalesce(*named, pl.Series(names, dtype=pl.String)[messages]).alias(column))
     return Table(table.source, frame, table.rows)
+
+
+def _at_every_depth(frame: pl.DataFrame) -> Iterator[pl.Series]:
+    for cells in frame:
+        yield cells
+        if cells.dtype == pl.Struct:
+            yield from _at_every_depth(cells.struct.unnest())
 
 
 def _unpacked(frame: pl.DataFrame, usual_names: dict[str, str]) -> tuple[pl.DataFrame, Ints] | None:

@@ -201,12 +201,13 @@ class Store:
 
     def incidents(self, which: Filter, limit: int | None = None, before: int | None = None) -> list[Incident]:
         """The last `limit` of those whose id is below `before`, oldest first."""
-        rows = self._latest("*", "incidents", "id", _incident_conditions(which), limit, before)
+        rows = self._latest("*", "incidents", ["id"], _incident_conditions(which) | {"id < ?": before}, limit)
         return [Incident(*row[:-1], orjson.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
 
     def alerts(self, which: Filter, limit: int | None = None, before: int | None = None) -> list[dict[str, Any]]:
         """Likewise; each as `watch` prints it."""
-        rows = self._latest("line", ALERTS, "number", _alert_conditions(which), limit, before)
+        order = ["time", "number"] if which.since or which.until else ["number"]
+        rows = self._latest("line", ALERTS, order, _alert_conditions(which) | {"number < ?": before}, limit)
         return [orjson.loads(line) for (line,) in rows]
 
     def count_incidents(self, which: Filter) -> int:
@@ -222,13 +223,11 @@ class Store:
                 if not (0 < number < 2**63 and connection.execute(statement, [timestamp(), number]).rowcount):
                     raise MotewatchError(f"The store has no incident {number}.", "acknowledge")
 
-    def _latest(
-        self, columns: str, table: str, key: str, conditions: dict[str, Any], limit: int | None, before: int | None
-    ) -> list[Any]:
-        where, values = _where(conditions | {f"{key} < ?": before})
-        # The keys first, so that an index alone serves to sort them.
-        keys = f"SELECT {key} FROM {table} {where} ORDER BY {key} DESC LIMIT ?"
-        return self._rows(f"SELECT {columns} FROM {table} WHERE {key} IN ({keys}) ORDER BY {key}", *values, limit or -1)
+    def _latest(self, column: str, table: str, order: list[str], conditions: dict[str, Any], limit: int | None) -> Any:
+        """The keys are chosen first, so that an index alone serves to sort them. The key is the last of `order`."""
+        (where, values), key = _where(conditions), order[-1]
+        keys = f"SELECT {key} FROM {table} {where} ORDER BY {' DESC, '.join(order)} DESC LIMIT ?"
+        return self._rows(f"SELECT {column} FROM {table} WHERE {key} IN ({keys}) ORDER BY {key}", *values, limit or -1)
 
     def _rows(self, statement: str, *values: Any) -> list[Any]:
         with self._explained("read"):
