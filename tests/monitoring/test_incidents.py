@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import polars as pl
 import pytest
-from detection.networks import motes, stamped
 from monitors import Pipe, in_thread, until
+from networks import motes, stamped
 
 import motewatch
 from motewatch import MotewatchError
