@@ -137,9 +137,10 @@ def test_multi_part_and_null_geometries(tmp_path):
 
 
 @pytest.mark.parametrize("columns", [{"heading": [0] * 5, "fov": [40] * 5}, {"min_range": [2] * 5}])
-def test_repair_refuses_sensors_that_it_cannot_handle(columns):
-    with pytest.raises(MotewatchError, match="row 1: `repair` works with sensors that see all round"):
-        motewatch.repair(CHAIN | columns, "100x40", range=12, barriers=2)
+def test_repair_takes_sectors_and_dead_zones_for_what_they_are(columns):
+    result = motewatch.repair(CHAIN | columns, "100x40", range=12, barriers=2)
+    assert result.barriers_before == motewatch.audit(CHAIN | columns, "100x40", range=12).barriers
+    assert motewatch.audit(result.table, "100x40", range=12).barriers == 2
 
 
 def test_the_radius_of_a_sensing_model_is_stated():

@@ -179,14 +179,14 @@ def test_a_large_schedule_stays_small(tmp_path):
         assert sum(duty.start <= shift.start < duty.end for duty in result.duties) == 701
 
 
-@pytest.mark.parametrize(("batteries", "lifetime"), [([100, 50, 50, 20], 1.1), ([100, 10, 10, 20], 0.4)])
+@pytest.mark.parametrize(("batteries", "lifetime"), [([100, 50, 50, 20], 110), ([100, 10, 10, 20], 40)])
 def test_a_schedule_uses_each_battery(batteries, lifetime):
     layout = {"x": [50] * 4, "y": [10, 20, 30, 40], "battery": batteries}
     result = motewatch.schedule(layout, "100x50", range=60, barriers=2)
     assert result.lifetime == pytest.approx(lifetime)
     assert all(len(set(shift.awake)) == 2 for shift in result.shifts)
     for name, battery in enumerate(batteries, 1):
-        assert sum(s.end - s.start for s in result.shifts if str(name) in s.awake) <= battery / 100 + 1e-9
+        assert sum(s.end - s.start for s in result.shifts if str(name) in s.awake) <= battery + 1e-9
 
 
 def test_a_schedule_needs_no_sleeping_sensor_to_pass_reports_on():

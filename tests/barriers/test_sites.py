@@ -274,8 +274,6 @@ def test_work_that_cannot_heed_a_feature_refuses_it(role):
     site = collection((FENCE, {"width": 30}), (HOUSE, {"role": role}))
     with pytest.raises(MotewatchError, match=f"feature 2 has the role {role}"):
         motewatch.simulate(site, sensors=5, range=20)
-    with pytest.raises(MotewatchError, match=f"feature 2 has the role {role}"):
-        motewatch.repair({"x": [0], "y": [0]}, site, range=20, barriers=1)
 
 
 @pytest.mark.parametrize("ending", [".kml", ".gpx", ".gpkg", ".shp"])

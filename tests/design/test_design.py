@@ -195,3 +195,15 @@ def test_bad_input_is_refused_before_any_search(changes, message, monkeypatch):
     monkeypatch.setattr("motewatch.api.designs.reporting", None)
     with pytest.raises(MotewatchError, match=message):
         motewatch.design(**{"region": "100x20", "catalogue": DISCS} | changes)
+
+
+def test_a_repair_works_round_cameras_beams_and_buildings(tmp_path):
+    layout = {"wkt": ["POINT (0 10)", "LINESTRING (70 10, 100 10)"], "range": [25, None], "heading": [90, None]}
+    site = site_with(
+        (shapely.box(40, 4, 50, 16), {"role": "building"}), (shapely.box(51, 0, 58, 20), {"role": "keep-out"})
+    )
+    output = tmp_path / "repaired.csv"
+    result = motewatch.repair(layout | {"fov": [60, None]}, site, barriers=1, range=12, output=output)
+    assert (result.barriers_before, result.barriers, result.added, result.fewest) == (0, 1, 2, False)
+    assert motewatch.audit(output, site).barriers == 1
+    assert not any(51 <= sensor.position[0] <= 58 for sensor in result.sensors)

@@ -94,6 +94,7 @@ def repair(
     Each gap between two sensors costs the new sensors that would bridge it. The cheapest chains are then a minimum-cost
     flow, found by successive shortest paths (Ahuja, Magnanti and Orlin, "Network Flows", 1993). Among equally
     cheap places, each new sensor keeps away from the others, so that one accident does not take two barriers.
+    With sectors, beams, obstacles, mounts or keep-outs, the new sensors are placed as `design` would place them.
 
     Args:
         barriers: How many barriers are wanted.
@@ -139,7 +140,9 @@ def schedule(
     """Work out who sleeps when, so that batteries last longest.
 
     The layout's barriers take turns, so that enough are always awake and no battery is wasted. This is McNaughton's
-    wrap-around rule ("Scheduling with deadlines and loss functions", 1959). Sleep is taken to cost nothing.
+    wrap-around rule ("Scheduling with deadlines and loss functions", 1959). Where the layout gives each sensor's
+    `battery`, a maximum flow bounds the life, and sensors move between barriers to reach it. Sleep is taken to cost
+    nothing.
 
     Args:
         barriers: How many barriers must be awake at every moment.
@@ -148,7 +151,7 @@ def schedule(
         picture: A .png, .svg or .pdf file in which to draw the shifts.
 
     Returns:
-        The shifts, with times in battery lives.
+        The shifts, with times in the unit of `battery`, or else in battery lives.
 
     Example:
         >>> motewatch.schedule({"x": [50, 50, 50], "y": [10, 25, 40]}, "100x50", range=60, barriers=2).lifetime

@@ -170,9 +170,12 @@ def design(result: Design) -> Iterator[str]:
 
 def schedule(result: Schedule) -> Iterator[str]:
     yield (
-        f"{result.barriers:,} of {counted(result.available, 'barrier')} can stay up for {result.lifetime:.4g} battery "
-        f"lives, in {counted(len(result.shifts), 'shift')}. Never needed: {counted(len(result.spare), 'sensor')}."
+        f"{result.barriers:,} of {counted(result.available, 'barrier')} can stay up for {result.lifetime:.4g} "
+        f"{result.unit}, in {counted(len(result.shifts), 'shift')}. Never needed: "
+        f"{counted(len(result.spare), 'sensor')}."
     )
+    if (most := result.upper_bound) is not None:
+        yield "No schedule lasts longer" + (f" than {most:.4g}." if most > result.lifetime * (1 + 1e-5) else ".")
     rows = [
         (shift.start, shift.end, len(shift.awake), listed([str(chain + 1) for chain in shift.chains]))
         for shift in result.shifts[:_MOST_ROWS]

@@ -9,12 +9,11 @@ import numpy as np
 import polars as pl
 
 from motewatch.core.arrays import Floats
-from motewatch.core.errors import MotewatchError, check_number
+from motewatch.core.errors import MotewatchError, check_count, check_number
 from motewatch.core.results import PYTHON_ONLY
 from motewatch.coverage.audit import as_path, proved_chains
 from motewatch.coverage.discs.spacing import Spacing
 from motewatch.coverage.site.layout import Layout, Reading, layout_of
-from motewatch.coverage.site.model import OBSTACLES
 
 
 @dataclass(frozen=True)
@@ -70,26 +69,28 @@ def repair(
     from motewatch.coverage.discs.additions import positions_to_add
 
     site, table = old.site, old.survey.table
-    site.refuse("`repair`", *OBSTACLES, "mount", "keep-out")
-    if not old.plain:
-        table.fail(
-            int(old.rows[old.plain_discs.argmin()]),
-            "`repair` works with sensors that see all round, not with sectors, dead zones or beams. Use `design`",
-        )
     nominal = _commonest_range(old) if range is None else float(range)
     radius = float(site.sensing.radius(np.array([nominal]))[0])
     shortest = min(radius, site.radio)
     margin = min(0.01, shortest / 1000) if margin is None else check_number("margin (metres)", margin, 0, shortest / 2)
 
     def with_points(points: Floats) -> tuple[Layout, list[str]]:
-        survey, ids = old.extended(_as_written(old, points, margin), nominal)
+        """`points` are in the user's coordinates."""
+        survey, ids = old.extended(points, nominal)
         return layout_of(survey, site, nominal, options), ids
 
     def count(points: Floats) -> int:
-        return len(proved_chains(with_points(points)[0]))
+        return len(proved_chains(with_points(_as_written(old, points, margin))[0]))
 
     standing, spacing = len(proved_chains(old)), Spacing(radius, site.radio, margin)
-    points, least = positions_to_add(old.region, old.discs, standing, barriers, spacing, count)
+    notes = [note for note in old.reading.notes if "`range` replaces none" not in note]
+    if old.plain and site.plain and not (site.shapes("mount") or site.shapes("keep-out")):
+        points, least = positions_to_add(old.region, old.discs, standing, barriers, spacing, count)
+        points = _as_written(old, points, margin)
+    elif standing >= barriers:
+        points, least = np.empty((0, 2)), 0
+    else:
+        points, least = _designed(old, barriers, nominal, margin, notes, options), None
     new, ids = with_points(points)
     if (reached := len(proved_chains(new))) < barriers:
         if len(new) < len(old) + len(ids):
@@ -99,7 +100,6 @@ def repair(
         raise MotewatchError(cause, "margin")
     # Sensors that were out of radio reach may come back with the repair, and the search did not weigh them.
     fewest = least is not None and not (ids and "cannot reach a gateway" in old.reading.left_out)
-    notes = [note for note in old.reading.notes if "`range` replaces none" not in note]
     result = Repair(
         added=len(ids),
         barriers_before=standing,
@@ -117,12 +117,39 @@ def repair(
     return result, new
 
 
+def _designed(
+    old: Layout, barriers: int, nominal: float, margin: float, notes: list[str], options: Mapping[str, Any]
+) -> Floats:
+    """The positions in the cheapest design where a disc costs 1 and a mount nothing. Adds a note on the search."""
+    from motewatch.coverage.design.brief import draw_up, without_radio
+    from motewatch.coverage.design.catalogue import Catalogue
+    from motewatch.coverage.design.choice import MAX_BARRIERS, for_barriers
+    from motewatch.coverage.design.mounts import places_on_site
+    from motewatch.coverage.design.result import purchases
+    from motewatch.coverage.design.search import SECONDS, Clock
+
+    check_count("barriers (with sectors, beams, obstacles or mounts)", barriers, 1, MAX_BARRIERS)
+    disc = Catalogue(("disc",), *np.array([[1], [nominal], [360], [0], [np.nan], [np.nan]]))
+    places, installed = places_on_site(old.site), without_radio(old, nominal, options)
+    brief = draw_up(old.site, installed, disc, replace(places, price=np.zeros(len(places.price))), margin=margin)
+    search = for_barriers(brief := replace(brief, shared_mounts=True), barriers, Clock(SECONDS))
+    apart = "" if brief.spacing is None else f", {brief.spacing:g} m apart"
+    notes.append(
+        f"The new sensors see all round. They were chosen among {len(brief.mounts):,} places{apart}, of which no fewer "
+        f"than {search.bound:,.0f} would do. `design` can choose cameras too."
+    )
+    assert search.plan is not None
+    return brief.mounts.written[brief.candidates.mount[purchases(brief, search.plan)[1]]]
+
+
 def _commonest_range(layout: Layout) -> float:
     """The shortest, if several are as common."""
-    if not len(layout):
+    if not layout.nominal.any():
         source = layout.survey.table.source
-        raise MotewatchError(f"{source} has no working sensors, so give the new ones' range as `range`.", "range")
-    ranges, counts = np.unique(layout.nominal, return_counts=True)
+        raise MotewatchError(
+            f"{source} has no working sensors with a range, so give the new ones' range as `range`.", "range"
+        )
+    ranges, counts = np.unique(layout.nominal[layout.nominal > 0], return_counts=True)
     return float(ranges[counts.argmax()])
 
 

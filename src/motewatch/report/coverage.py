@@ -51,14 +51,16 @@ def draw_plan(plan: "Plan") -> Figure:
 
 
 def draw_schedule(schedule: "Schedule") -> Figure:
-    figure = new_figure(7, min(8, 1.6 + 0.3 * schedule.available))
+    figure = new_figure(7, min(8, 1.6 + 0.3 * len(schedule.paths)))
     axes = figure.subplots()
     duties = np.array([(duty.chain, duty.start, duty.end) for duty in schedule.duties])
     colours = [COLOURS[int(chain) % len(COLOURS)] for chain in duties[:, 0]]
     axes.barh(duties[:, 0] + 1, duties[:, 2] - duties[:, 1], left=duties[:, 1], color=colours)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Time (battery lives)", ylabel="Barrier awake")
-    axes.set_title(f"{schedule.barriers} of {schedule.available} barriers up for {schedule.lifetime:.3g} battery lives")
+    axes.set(xlabel=f"Time ({schedule.unit})", ylabel="Barrier awake")
+    axes.set_title(
+        f"{schedule.barriers} of {schedule.available} barriers up for {schedule.lifetime:.3g} {schedule.unit}"
+    )
     return figure
 
 

@@ -11,7 +11,7 @@ from motewatch.core.compiled import compiled
 
 _SHEETS = 3  # of the unrolled graph: a state is a node and the turns made so far
 _NEW_ROOTS = 3
-_DETOUR_STEPS = 24
+_DETOUR_STEPS = (24, 240)  # the second, where the first leaves some of a group quite out of sight
 
 
 class Links(NamedTuple):
@@ -82,15 +82,6 @@ def cheapest_loop(
     return loop, loop.cost
 
 
-def costs_through(links: Links, prices: Prices, root: int) -> Floats:
-    """For each node, about the cost of the cheapest loop through both it and the root."""
-    best, came, ahead = _unreached(len(prices.node))
-    best[start := root * _SHEETS + 1] = 0
-    _search(links, prices, np.array([start]), -1, np.inf, len(best), ahead, best, came)
-    sheets = best.reshape(-1, _SHEETS)
-    return np.asarray((sheets[:, 1:] + sheets[:, :-1]).min(axis=1) - prices.full + prices.full[root])
-
-
 def _loop_through(links: Links, prices: Prices, root: int, under: float = np.inf) -> Loop:
     best, came, ahead = _unreached(len(prices.node))
     best[start := int(root) * _SHEETS + 1] = 0
@@ -105,11 +96,12 @@ def _unreached(nodes: int) -> tuple[Floats, Ints, Floats]:
     return np.full(_SHEETS * nodes, np.inf), np.empty((_SHEETS * nodes, 2), np.int64), np.zeros(_SHEETS * nodes)
 
 
-def with_detours(links: Links, prices: Prices, wanted: Flags, *, proved: bool) -> Links:
+def with_detours(links: Links, prices: Prices, wanted: Flags, *, proved: bool, waived: Floats | None = None) -> Links:
     """With an arc between every two nodes of each `wanted` group, which costs what lies on the way between them.
 
     Along such an arc, a loop comes back to a group without paying for it again. The search for the way is short.
     Where it is not finished, the arc gets a lower bound if that must be `proved`, and otherwise the best way seen.
+    Each group's arcs cost what is `waived` less.
     """
     nodes = np.flatnonzero(wanted[prices.group] & (np.diff(links.first) > 0))
     nodes = nodes[np.argsort(prices.group[nodes], kind="stable")]
@@ -117,6 +109,8 @@ def with_detours(links: Links, prices: Prices, wanted: Flags, *, proved: bool) -
     pairs, extra = _detours(links, prices._replace(entry=prices.entry * (not proved)), nodes, starts, proved)
     if not len(pairs):
         return links
+    if waived is not None:
+        extra -= waived[prices.group[pairs[:, 0]]]
     order = np.argsort(tails := pairs.T.ravel(), kind="stable")
     places = links.first[tails[order] + 1]
     return Links(
@@ -137,9 +131,14 @@ def _detours(links: Links, prices: Prices, nodes: Ints, starts: Ints, proved: bo
         entry, prices.entry[name] = prices.entry[name], 0
         for place in range(starts[group], starts[group + 1] - 1):
             start = nodes[place] * _SHEETS + 1
-            best[start] = 0
-            touched, radius = _search(links, prices, np.array([start]), -1, np.inf, _DETOUR_STEPS, ahead, best, came)
-            for other in nodes[place + 1 : starts[group + 1]]:
+            others, touched = nodes[place + 1 : starts[group + 1]], nodes[:0].copy()
+            for steps in _DETOUR_STEPS:
+                best[touched] = np.inf
+                best[start] = 0
+                touched, radius = _search(links, prices, np.array([start]), -1, np.inf, steps, ahead, best, came)
+                if not proved or best[others * _SHEETS + 1].max() < np.inf:
+                    break
+            for other in others:
                 state = other * _SHEETS + 1
                 between = min(best[state] - prices.node[other], radius if proved else np.inf)
                 if between < np.inf and not (best[state] < np.inf and came[state, 1] == start):

@@ -90,10 +90,12 @@ class Search:
             if asset and not self._worthwhile:
                 break
             relaxation = Relaxation(self.problem, self.router.links(asset), asset, self.count)
-            relaxation.share_out(self._for_part(0.3))
-            relaxations.append((relaxation.estimate(free).cost, asset, relaxation))
+            arcs, cost = relaxation.estimate(free)
+            relaxations.append((cost, asset, relaxation))
+            if self._worthwhile:
+                self._route_near(relaxation.links.head[arcs], 0.5)
         relaxation = max(relaxations)[2]
-        self._raise(relaxation.bound(free, self._for_part(0.3 if self.count == 1 else 0)))
+        self._raise(relaxation.bound(free, self._for_part(0.5 if self.count == 1 else 0)))
         if self.count > 1 and self._worthwhile:
             self._find_tolls(relaxation, self._for_part(0.3))
             self._raise(relaxation.bound(self._tolls, self._for_part(0.4)))
@@ -139,9 +141,13 @@ class Search:
             tolls, nodes, value = relaxation.tolls(pool, 20 * unit * self.count)
             if len(pool) == known or value <= best * 1.0005 or not go_on():
                 break
-        # The flow's own sensors are likely to make a good plan.
-        discount = np.where(np.isin(problem.sensor, problem.sensor[nodes]), 0.02, 1)
-        mount_discount = np.where(np.isin(np.arange(len(tolls)), problem.mount[nodes]), 0.02, 1)
+        self._route_near(nodes, 0.02)
+
+    def _route_near(self, nodes: Ints, share: float) -> None:
+        """What a relaxation uses is likely to make a good plan, so it is offered for a share of its price."""
+        problem = self.problem
+        discount = np.where(np.isin(problem.sensor, problem.sensor[nodes]), share, 1)
+        mount_discount = np.where(np.isin(np.arange(len(self._tolls)), problem.mount[nodes]), share, 1)
         self._route(self.router.node_price * discount, problem.mount_price * mount_discount, [])
 
     def _shake(self) -> None:
