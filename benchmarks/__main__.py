@@ -7,7 +7,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("barriers", "sites", "prediction", "detection", "monitoring", "liars", "web", "everywhere")
+SUITES = ("barriers", "sites", "design", "prediction", "detection", "monitoring", "liars", "web", "everywhere")
 
 
 def main() -> int:

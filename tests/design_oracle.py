@@ -9,8 +9,9 @@ import math
 
 import numpy as np
 import shapely
-import site_checker as checker
 from ortools.sat.python import cp_model
+
+from tests import site_checker as checker
 
 
 def seeded_case(seed):

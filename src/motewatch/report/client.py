@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import motewatch
 from motewatch.core.arrays import Floats
 from motewatch.coverage.audit import Audit
 from motewatch.coverage.site.columns import Columns
@@ -45,7 +45,7 @@ class ClientReport:
         work = "design" if self.design else "repair" if self.repair else "audit"
         blocks = [*self._maps(), *self._weak_places(), *self._bill(), *self._installation()]
         blocks += [Heading("Assumptions"), *self.assumptions()]
-        made = {"Program": f"Motewatch {motewatch.__version__}", "Layout": self.layout.survey.table.source}
+        made = {"Program": f"Motewatch {version('motewatch')}", "Layout": self.layout.survey.table.source}
         if self.design and not self.new_from:
             del made["Layout"]
         return page(f"Perimeter {work}: {self.audit.region}", list(self.verdict()), blocks, made)
@@ -115,15 +115,15 @@ class ClientReport:
         if np.isfinite(self.layout.detection).any():
             yield "Each sensor detects with its own stated probability, or for certain, independently of the others."
         yield "Weather, light, false alarms, tampering and the time to respond are not modelled."
-        effects = {"building": "sight and passage", "screen": "sight only", "impassable": "passage only"}
-        drawn = [
-            f"{len(site.shapes(role)):,} as {role} (blocks {effects[role]})" for role in effects if site.shapes(role)
-        ]
-        yield (
-            f"The site's obstacles are {', '.join(drawn)}, and no others."
-            if drawn
-            else "Nothing blocks sight or passage."
-        )
+        effects = {
+            "building": ("building", "sight and passage"),
+            "screen": ("screen", "sight alone"),
+            "impassable": ("impassable place", "passage alone"),
+        }
+        for role, (noun, blocked) in effects.items():
+            if shapes := site.shapes(role):
+                yield f"The site has {counted(len(shapes), noun)}, blocking {blocked}."
+        yield f"Nothing {'else ' * any(map(site.shapes, effects))}stands in the way of a sensor or the intruder."
         if site.terrain is None:
             yield "The ground is flat."
         if site.radio == math.inf:
@@ -144,7 +144,7 @@ class ClientReport:
         for reason, ids in reading.left_out.items():
             yield f"Not counted as sensors ({reason}): {_listed(ids)}."
         if reading.unused_columns:
-            yield f"Columns of the layout that play no part in the count: {_listed(reading.unused_columns)}."
+            yield f"These columns of the layout play no part in the count: {_listed(reading.unused_columns)}."
 
     def _maps(self) -> Iterator[Block]:
         from motewatch.report.maps import draw_overview, draw_sheet, sheets
@@ -166,7 +166,13 @@ class ClientReport:
         yield Heading("Gaps and critical sensors")
         if audit.gaps:
             rows = [
-                (str(number), gap.barriers, f"{gap.width:,.1f}", *self._position(gap.place), " and ".join(gap.between))
+                (
+                    str(number),
+                    gap.barriers,
+                    Amount(f"{gap.width:,.1f}"),
+                    *self._position(gap.place),
+                    " and ".join(gap.between),
+                )
                 for number, gap in enumerate(audit.gaps, 1)
             ]
             header = ("Gap", "Barriers", "Width (m)", *layout.coordinates.axes, "Beside")

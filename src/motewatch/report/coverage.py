@@ -128,7 +128,7 @@ def draw_site(axes: Axes, drawing: "Drawing", new_from: int | None) -> None:
         axes.imshow(levels, "Greys_r", alpha=0.25, extent=(west, east, south, north), origin="lower")
     _draw_shapes(axes, shapely.get_rings(shapely.get_parts(layout.region.outline()[0])), "black", 1, None)
     for role, (colour, name) in _ROLES.items():
-        _draw_shapes(axes, layout.site.shapes(role), colour, 0.85, name, zorder=2.5)
+        _draw_shapes(axes, layout.site.shapes(role), colour, 0.25 if role == "asset" else 0.85, name, zorder=2.5)
     points, reach = layout.discs[:, :2], layout.discs[:, 2:] + np.nan_to_num(shapely.length(layout.beam))[:, None]
     shown = ((points + reach >= (west, south)) & (points - reach <= (east, north))).all(axis=1)
     crowded = bool(shown.sum() > _MOST_FOOTPRINTS)

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.patheffects import withStroke
 
 from motewatch.core.arrays import Floats, Ints
 from motewatch.report.coverage import draw_gap, draw_site
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 _WIDTH, _HEIGHT = 7.5, 7.0  # inches
 _MOST_LABELS, _MOST_SHEETS = 45, 16
 _MOST_GAPS, _GAPS_A_FIGURE = 24, 6
-_HALO = [withStroke(linewidth=2, foreground="white")]
+_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.8}
 
 
 def sheets(drawing: "Drawing") -> list[Floats]:
@@ -43,7 +42,7 @@ def draw_overview(drawing: "Drawing", windows: list[Floats], new_from: int | Non
     for number, (low, high) in enumerate(windows, 1):
         figure.axes[0].add_patch(Rectangle(low, *high - low, fill=False, color="grey", linewidth=0.6, linestyle="--"))
         middle = tuple((low + high) / 2)
-        figure.axes[0].annotate(f"Sheet {number}", middle, ha="center", size=8, zorder=7, path_effects=_HALO)
+        figure.axes[0].annotate(f"Sheet {number}", middle, ha="center", size=8, zorder=7, bbox=_BACKING)
     return figure
 
 
@@ -72,6 +71,7 @@ def draw_gaps(drawing: "Drawing", new_from: int | None) -> Iterator[Figure]:
         grid = figure.add_gridspec(rows, 3)
         for place, (number, gap) in enumerate(shown):
             draw_gap(axes := figure.add_subplot(grid[place]), drawing, gap, _reach(drawing), new_from or None)
+            _label_sensors(axes, drawing, gap.between)
             axes.set_title(f"Gap {number}: {gap.width:,.1f} m", size=9)
         yield figure
 
@@ -92,13 +92,13 @@ def _label_sensors(axes: Axes, drawing: "Drawing", sensors: Ints) -> None:
         axes.annotate(
             label(", ".join(drawing.layout.names(sensors[place_of == number])), 24),
             tuple(place),
-            (4 * across, 3 * up),
+            (6 * across, 5 * up),
             textcoords="offset points",
             ha="left" if across > 0 else "right",
             va="bottom" if up > 0 else "top",
             size=7,
             zorder=7,
-            path_effects=_HALO,
+            bbox=_BACKING,
         ).set_in_layout(False)
 
 

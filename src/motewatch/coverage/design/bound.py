@@ -30,7 +30,8 @@ class Relaxation:
         linked, mounts = np.diff(links.first) > 0, len(problem.mount_price)
         # A mount that sees round the asset may be met on two sides of it. Its nodes share out its prices instead.
         apart = np.isin(problem.mount, problem.mount[problem.around[asset] & linked])
-        pieces, members = (np.maximum(np.bincount(owner, linked), 1) for owner in (problem.sensor, problem.mount))
+        pieces = np.maximum(np.bincount(problem.sensor, linked, len(problem.price)), 1)
+        members = np.maximum(np.bincount(problem.mount, linked), 1)
         self._group = np.where(apart, mounts + np.cumsum(apart) - 1, problem.mount)
         self._group_mount = np.append(np.arange(mounts), problem.mount[apart])
         self._group_share = np.append(np.ones(mounts), 1 / members[problem.mount[apart]])
@@ -51,10 +52,12 @@ class Relaxation:
         self._root = int(self.links.head[arcs[len(arcs) // 3]]) if len(arcs) else None
         return Loop(arcs, self.count * cost - float(tolls.sum()))
 
-    def bound(self, tolls: Floats, go_on: Callable[[], bool]) -> float:
+    def bound(self, tolls: Floats, go_on: Callable[[], bool]) -> Loop:
+        """The cheapest loop that is found while it may `go_on`, and a proved bound on all the barriers."""
         prices, sides = self._prices(tolls), self.problem.sides
         known = good_loop(self.links, prices, sides, self._root)
-        return self.count * cheapest_loop(self.links, prices, sides, go_on, known)[1] - float(tolls.sum())
+        loop, least = cheapest_loop(self.links, prices, sides, go_on, known)
+        return Loop(loop.arcs, self.count * least - float(tolls.sum()))
 
     def tolls(self, arcs: Ints, most: float) -> tuple[Floats, Ints, float]:
         """From the cheapest flow along some arcs: tolls of at most `most`, the nodes that it uses, and its cost."""

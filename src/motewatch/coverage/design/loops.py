@@ -11,6 +11,7 @@ from motewatch.core.compiled import compiled
 
 _SHEETS = 3  # of the unrolled graph: a state is a node and the turns made so far
 _NEW_ROOTS = 3
+_LAPS = 2
 _DETOUR_STEPS = (24, 240)  # the second, where the first leaves some of a group quite out of sight
 
 
@@ -58,25 +59,32 @@ def cheapest_loop(
     """The best loop found while it may `go_on`, and a cost that none is under.
 
     Every loop has a node just after a turn, from which it never falls a turn behind, and each such root is tried. One
-    search backwards from them all gives each a lower bound, and guides its own search (A*).
+    search backwards from them all gives each a lower bound, and guides its own search (A*). A second such search
+    gives each root a handicap for how far behind it stands, which makes both much sharper.
     """
     if sides >= 0:
         return (loop := _loop_through(links, prices, sides)), loop.cost
     best, came, ahead = _unreached(len(prices.node))
     roots = np.unique(links.head[links.turn > 0]).astype(np.int64)
     starts, loop = roots * _SHEETS, known or Loop(roots[:0], np.inf)
-    best[starts + 1] = prices.full[roots]
-    _search(links, prices, starts + 1, -1, np.inf, len(best), ahead, best, came)
-    ahead = best - prices.full.repeat(_SHEETS)
-    best.fill(np.inf)
-    for start in starts[np.argsort(ahead[starts], kind="stable")].tolist():
-        limit = loop.cost * (1 - 1e-12)
-        if ahead[start] >= limit or (len(loop.arcs) and not go_on()):
-            return loop, min(loop.cost, float(ahead[start]))
+    handicap = np.zeros(len(roots))
+    for lap in range(_LAPS):
+        if lap:
+            handicap = np.nan_to_num(ahead[starts] - ahead[starts].min(initial=1e300), posinf=0)
+        best[starts + 1] = prices.full[roots] + handicap
+        _search(links, prices, starts + 1, -1, np.inf, len(best), np.zeros(len(best)), best, came)
+        ahead = best - prices.full.repeat(_SHEETS)
+        best.fill(np.inf)
+    least = ahead[starts] - handicap
+    for root in np.argsort(least, kind="stable"):
+        start, limit = int(starts[root]), loop.cost * (1 - 1e-12)
+        if least[root] >= limit or (len(loop.arcs) and not go_on()):
+            return loop, min(loop.cost, float(least[root]))
         best[start] = 0
-        touched, _ = _search(links, prices, np.array([start]), start + 1, limit, len(best), ahead, best, came)
-        if best[start + 1] < limit:
-            loop = Loop(_traced(came, start, start + 1), float(best[start + 1]))
+        goal, within = start + 1, limit + handicap[root]
+        touched, _ = _search(links, prices, np.array([start]), goal, within, len(best), ahead, best, came)
+        if best[goal] < limit:
+            loop = Loop(_traced(came, start, goal), float(best[goal]))
         best[touched] = np.inf
         ahead[start] = np.inf  # a loop that passes here has now been weighed
     return loop, loop.cost

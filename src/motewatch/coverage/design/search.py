@@ -95,10 +95,9 @@ class Search:
             if self._worthwhile:
                 self._route_near(relaxation.links.head[arcs], 0.5)
         relaxation = max(relaxations)[2]
-        self._raise(relaxation.bound(free, self._for_part(0.5 if self.count == 1 else 0)))
+        self._raise(relaxation.bound(free, self._for_part(0.5 / self.count)).cost)
         if self.count > 1 and self._worthwhile:
-            self._find_tolls(relaxation, self._for_part(0.3))
-            self._raise(relaxation.bound(self._tolls, self._for_part(0.4)))
+            self._find_tolls(relaxation, self._for_part(0.6))
 
     def improve(self, enough: float = 0) -> None:
         """Until the plan is proved the cheapest or is cheap `enough`, the time is up, or nothing is left to try."""
@@ -127,19 +126,23 @@ class Search:
 
     def _find_tolls(self, relaxation: Relaxation, go_on: Callable[[], bool]) -> None:
         problem, unit = self.problem, self.router.unit
-        pool, tolls, best = np.empty(0, np.int64), self._tolls, -math.inf
+        pool, tolls, best = np.empty(0, np.int64), self._tolls, self.bound
         for _ in range(_TOLL_ROUNDS):
             known, crowded = len(pool), tolls.copy()
             for number in range(self.count + 1):
                 arcs, bound = relaxation.estimate(crowded)
                 if not number and bound > best:
-                    best, self._tolls = bound, tolls
+                    pool = np.union1d(pool, arcs)
+                    arcs, bound = relaxation.bound(tolls, go_on)
+                    self._raise(bound)
+                    if bound > best:
+                        best, self._tolls = bound, tolls
                 pool = np.union1d(pool, arcs)
                 crowded[problem.mounts_of(relaxation.links.head[arcs])] += unit * (0.3 if known else 3)
             if not len(pool):
                 return
             tolls, nodes, value = relaxation.tolls(pool, 20 * unit * self.count)
-            if len(pool) == known or value <= best * 1.0005 or not go_on():
+            if len(pool) == known or value <= best * 1.0005 or self.settled or not go_on():
                 break
         self._route_near(nodes, 0.02)
 

@@ -1,0 +1,67 @@
+"""The client's report, as a page and as GIS files."""
+
+import base64
+import html
+import json
+import re
+from xml.etree import ElementTree
+
+import pyogrio
+import pytest
+import shapely
+
+import motewatch
+
+HOSTILE = "<script>alert(1)</script> & $x^2$ ]]>"
+FENCE = {"type": "LineString", "coordinates": [[5.0, 52.0], [5.002, 52.0]]}
+
+
+def text_of(path):
+    page = path.read_text()
+    assert "<script" not in page and not re.search(r"""(src|href)=["'](?!data:)""", page)
+    for picture in re.findall(r'base64,([^"]+)"', page):
+        assert not [each for each in ElementTree.fromstring(base64.b64decode(picture)).iter() if "script" in each.tag]
+    return html.unescape(re.sub(r"\s+", " ", re.sub(r"<[^>]+>", " ", page)))
+
+
+@pytest.fixture(scope="module")
+def designed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("design")
+    (site := folder / "fence.geojson").write_text(json.dumps(FENCE))
+    catalogue = {"type": [HOSTILE], "range": [50], "fov": [30], "price": [1234.5]}
+    mounts = {"id": [f"<b>{n}" for n in range(5)], "lon": [4.9999 + n / 2000 for n in range(5)], "lat": [52.0] * 5}
+    outputs = [folder / name for name in ("report.html", "map.kml", "map.gpkg", "layout.csv")]
+    return motewatch.design(site, width=20, catalogue=catalogue, mounts=mounts, mount_price=10, output=outputs), site
+
+
+def test_a_designs_page_has_the_verdict_bill_and_installers_table(designed):
+    result, _ = designed
+    text = text_of(result.outputs[0])
+    assert "The perimeter has 1 barrier" in text and "by at least 0.1 m" in text
+    assert f"{HOSTILE} {len(result.sensors)} 1,234.50" in text and f"Total {result.cost:,.0f}" in text
+    for sensor in result.sensors:
+        x, y = sensor.position
+        assert f"{sensor.id} {HOSTILE} {sensor.mount} {x:.7f} {y:.7f} {sensor.heading:g}° 30° 50" in text
+
+
+@pytest.mark.parametrize("output", [1, 2])
+def test_the_gis_files_hold_the_report_in_the_right_place(designed, output):
+    result, site = designed
+    meta, _, shapes, columns = pyogrio.raw.read(result.outputs[output])
+    cells, shapes = dict(zip(meta["fields"], columns, strict=True)), shapely.from_wkb(shapes)
+    sensors = cells["kind"] == "sensor"
+    assert [point.coords[0][:2] for point in shapes[sensors]] == pytest.approx([s.position for s in result.sensors])
+    assert set(cells["type"][sensors]) == {HOSTILE} and HOSTILE in cells["label"][cells["kind"] == "bill"]
+    assert {"verdict", "assumption", "footprint", "barrier"} <= set(cells["kind"])
+    assert motewatch.audit(result.outputs[output], site, width=20).barriers == 1
+
+
+def test_an_audits_page_names_each_gap_and_a_repairs_each_new_sensor(tmp_path):
+    layout = {"id": [HOSTILE, "b"], "x": [10, 90], "y": [10, 10]}
+    motewatch.audit(layout, "100x20", range=15, output=tmp_path / "audit.html")
+    text = text_of(tmp_path / "audit.html")
+    assert "The perimeter is open" in text and f"1 0 50.0 50.00 10.00 {HOSTILE} and b" in text
+    result = motewatch.repair(layout, "100x20", range=15, barriers=1, output=tmp_path / "repair.html")
+    text = text_of(tmp_path / "repair.html")
+    assert "2 new sensors" in text and "Every sensor is critical" in text
+    assert all(f"{sensor.id} new {sensor.position[0]:.2f}" in text for sensor in result.sensors)
