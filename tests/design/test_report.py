@@ -50,8 +50,11 @@ def test_the_gis_files_hold_the_report_in_the_right_place(designed, output):
     meta, _, shapes, columns = pyogrio.raw.read(result.outputs[output])
     cells, shapes = dict(zip(meta["fields"], columns, strict=True)), shapely.from_wkb(shapes)
     sensors = cells["kind"] == "sensor"
-    assert [point.coords[0][:2] for point in shapes[sensors]] == pytest.approx([s.position for s in result.sensors])
-    assert set(cells["type"][sensors]) == {HOSTILE} and HOSTILE in cells["label"][cells["kind"] == "bill"]
+    assert [point.coords[0][:2] for point in shapes[sensors]] == [
+        pytest.approx(s.position, abs=1e-7) for s in result.sensors
+    ]
+    names = [*cells["type"][sensors], cells["label"][cells["kind"] == "bill"][0]]
+    assert {name.replace("\u2060", "") for name in names} == {HOSTILE}
     assert {"verdict", "assumption", "footprint", "barrier"} <= set(cells["kind"])
     assert motewatch.audit(result.outputs[output], site, width=20).barriers == 1
 

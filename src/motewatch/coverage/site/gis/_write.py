@@ -36,6 +36,8 @@ def write_features(path: PathLike, shapes: Array, properties: pl.DataFrame, syst
         if system is LOCAL:
             raise MotewatchError(f"{path}: KML needs a place on the earth, and this site is in local metres.", "output")
         shapes, system = reprojected(shapes, system, degrees()), degrees()
+        # LIBKML quotes text as CDATA, which these three marks would end. An invisible joiner parts them.
+        properties = properties.with_columns(pl.col(pl.String).str.replace_all("]]>", "]]\u2060>", literal=True))
         small = (cells for cells in properties if cells.dtype.is_integer() and (cells.abs() < 2**31).all())
         properties = properties.with_columns(cells.cast(pl.Int32) for cells in small)  # or they become text
         for name in {"id", "ID"} & {*properties.columns}:  # KML would keep it only as an anchor
