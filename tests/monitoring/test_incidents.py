@@ -88,6 +88,11 @@ def test_missing_rounds_and_bad_lines_are_input_incidents_that_pass(scripted, mo
         until(lambda: not motewatch.incidents(tmp_path / "store", open=True).incidents)
 
 
+def test_a_new_stage_of_leach_is_no_gap(watched, detector, one_run):
+    assert (one_run["id"] // 1000).unique().sort().diff().max() > 1
+    assert "missing rounds" not in [each.cause for each in watched(detector.model, one_run).incidents]
+
+
 def test_claims_that_do_not_add_up_are_an_input_incident(watched, detector):
     table = motewatch.traffic(runs=1, rounds=8, attacks=["flooding"], attackers=0.1, intensity=0.9).table
     hidden = table.with_columns(pl.col("ADV_S").clip(0, 1))

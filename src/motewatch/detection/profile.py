@@ -227,6 +227,10 @@ class Profile(ABC):
         times, missing = read_times(table, column)
         return column, times, np.isnan(times) & ~missing
 
+    def may_skip_to(self, time: float) -> bool:
+        """Whether the count of rounds may jump to this one though none is missing."""
+        return False
+
     def when(self, time: float) -> float | str:
         """A report's ROUND, as the training table wrote its times."""
         return as_timestamp(time) if self.settings.timestamps else time

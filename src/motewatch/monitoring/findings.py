@@ -170,17 +170,17 @@ class Findings:
                     self._call_roll()
                 self._count_barriers()
             elif kind > event.ROUND_ENDED and judged is not None:
-                self._fault_in_rounds(
-                    kind, network, as_round(self._detector.profile, float(judged.reports[row, ROUND])), value
-                )
+                self._fault_in_rounds(kind, network, float(judged.reports[row, ROUND]), value)
             if perimeter is not None and kind < event.ROUND_ENDED:
                 if kind == event.FIRST_HEARD and (name := perimeter.meet(network, node)) is not None:
                     incidents.close((SILENT, "never heard", None, as_name(name)))
                     incidents.close(_UNMATCHED)
                 self._mark(network, node, value)
 
-    def _fault_in_rounds(self, kind: int, network: Name, number: object, missing: int) -> None:
-        whose = network_words(network)
+    def _fault_in_rounds(self, kind: int, network: Name, time: float, missing: int) -> None:
+        whose, number = network_words(network), as_round(self._detector.profile, time)
+        if kind == event.ROUNDS_MISSING and self._detector.profile.may_skip_to(time):
+            return
         if kind == event.ROUND_STUCK:
             text = f"The round of {whose} is stuck at {number}, or its reports give none: each node reports it again"
             self.fault("stuck round", text, network)

@@ -80,6 +80,10 @@ class Leach(Profile):
 
         return FEATURES
 
+    def may_skip_to(self, time: float) -> bool:
+        """WSN-DS numbers a round by its stage, in hundreds, and its place in that: 201 follows 120."""
+        return time % 100 == 1
+
     def suspects(self, values: Floats) -> Flags:
         return values[:, IS_CH] > 0
 
