@@ -200,6 +200,7 @@ class ClientReport:
             title = "To buy" if self.repair else "The sensors that count"
             yield _table(title, ("Item", "Quantity"), items, "No prices were given.") if items else "There is nothing."
             return
+        rows: list[tuple[object, ...]]
         rows = [(name, count, Amount(money(price)), Amount(money(total))) for name, count, price, total in items]
         rows.append(("Total", "", "", Amount(money(self.design.cost))))
         yield _table("To buy", ("Item", "Quantity", "Each", "Total"), rows)

@@ -115,7 +115,7 @@ def _refuse_if_cut(brief: Brief, count: int) -> None:
         Gap(
             gap.barriers,
             round(gap.width, 3),
-            *as_path(coordinates.from_metres(gap.place[None])),
+            as_path(coordinates.from_metres(gap.place[None]))[0],
             tuple(names[mount] for mount in gap.between),
             as_path(coordinates.from_metres(gap.line)),
         )

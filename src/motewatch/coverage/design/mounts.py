@@ -64,8 +64,8 @@ class Mounts:
         """With a note of the cause, if one is given."""
         names = [*self.names[wrong][:12], *["..."] * bool(wrong.sum() > 12)]
         note = (f"Mounts left out, since {cause} ({wrong.sum():,}): {', '.join(names)}.",) if cause and names else ()
-        columns = (self.names, self.written, self.points, self.price, self.height)
-        return Mounts(*(column[~wrong] for column in columns), notes=self.notes + note)  # type: ignore[misc]
+        kept = {name: getattr(self, name)[~wrong] for name in ("names", "written", "points", "price", "height")}
+        return Mounts(**kept, notes=self.notes + note)
 
 
 def places_in_table(survey: Survey, options: Mapping[str, Any]) -> Places:

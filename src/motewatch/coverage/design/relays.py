@@ -40,7 +40,7 @@ class Radio:
 
     def relays(self, sensors: Ints, offered: Ints | None = None) -> Ints:
         """Mounts that join some sensors to a gateway, cheapest first; those that are `offered` are preferred."""
-        stations, relays = np.unique(self.station[sensors]), []
+        stations, relays = np.unique(self.station[sensors]), list[int]()
         cost, bought = np.zeros(self.root + 1), np.ones(self.root + 1, bool)
         cost[: len(self.mount_price)] = self.mount_price + self.price
         step = (cost.max() or 1) * 1e-6  # so that even free relays are few

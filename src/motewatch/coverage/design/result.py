@@ -177,7 +177,7 @@ def as_design(brief: Brief, searches: list[Search], budget: float | None, option
             names[sensor],
             catalogue.names[kind],
             brief.mounts.names[mount],
-            *as_path(brief.mounts.written[[mount]]),
+            as_path(brief.mounts.written[[mount]])[0],
             float(heading),
             float(catalogue.range[kind]),
             float(catalogue.fov[kind]),
@@ -260,7 +260,7 @@ def _extended(brief: Brief, new: Candidates, options: Mapping[str, Any]) -> tupl
         "mount": pl.Series(brief.mounts.names[new.mount].tolist(), dtype=pl.String),
     }
     dead = catalogue.min_range[new.kind]
-    optional = {
+    optional: dict[str, Any] = {
         "min_range": dead if dead.any() else [],
         "height": new.height,
         "detection": catalogue.detection[new.kind],
