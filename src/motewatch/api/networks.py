@@ -122,6 +122,7 @@ def open_monitor(detector: "Detector | None") -> "Monitor":
         return cast("Detector", result.model)
 
     def reports() -> pl.DataFrame:
-        return traffic(runs=1, rounds=120, attackers=0.04, intensity=0.3, seed=1).table
+        calm = traffic(runs=1, rounds=10, attacks=["none"], seed=1).table  # so that a visitor first sees all well
+        return pl.concat([calm, traffic(runs=1, rounds=120, attackers=0.04, intensity=0.3, seed=1).table])
 
     return Monitor(detector, Example(Leach(), train_example, reports))

@@ -54,6 +54,7 @@ export function figures(id, pairs) {
 const formats = [0, 1, 2, 3].map((maximumFractionDigits) => new Intl.NumberFormat("en", { maximumFractionDigits }));
 export const number = (value, digits = 0) => formats[digits].format(value);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const metres = (length) => `${number(length, length < 0.1 ? 3 : 1)} m`;
 // Rounded down, so that a near certainty is not called one.
 export const percent = (share) => `${number(Math.floor(1000 * share + 1e-9) / 10, 1)}%`;
 

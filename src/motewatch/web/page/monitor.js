@@ -2,7 +2,7 @@
 
 import { PATIENCE, call, encoded, pause, post, request } from "./api.js";
 import { chart } from "./chart.js";
-import { all, button, byId, clock, counted, element, figures, list, number, on, onFiles, saveAs, show, time, write } from "./dom.js";
+import { all, button, byId, clock, counted, element, figures, list, metres, number, on, onFiles, saveAs, show, time, write } from "./dom.js";
 import { MapView } from "./map.js";
 import { legend } from "./paint.js";
 import { nearest } from "./shapes.js";
@@ -109,7 +109,7 @@ function verdictOf({ perimeter, counts, open_incidents: open }, status) {
   const { barriers, wanted, gaps, restore } = perimeter;
   const title = `${counted(barriers, "barrier")} standing, of ${number(wanted)} wanted`;
   if (barriers >= wanted) return ["good", title, "Hostile and silent nodes do not count as sensors."];
-  const where = gaps.length ? `${gaps.length === 1 ? "The gap" : `The weakest of ${number(gaps.length)} gaps`} is ${number(gaps[0].width, 1)} m wide. ` : "";
+  const where = gaps.length ? `${gaps.length === 1 ? "The gap" : `The weakest of ${number(gaps.length)} gaps`} is ${metres(gaps[0].width)} wide. ` : "";
   return [barriers ? "warn" : "bad", title, `${barriers ? "" : "An intruder can walk in unseen. "}${where}${restore ? `Restore node ${restore} first.` : "The layout has too few even when all work."}`];
 }
 

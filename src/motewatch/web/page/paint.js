@@ -1,7 +1,7 @@
 // Drawing a scene: a site, its barriers and gaps, the sensors that are out, and what is being edited.
 // Nothing is told by colour alone: each state has its own mark, and barriers and gaps carry numbers.
 
-import { element, list, number } from "./dom.js";
+import { element, list, metres } from "./dom.js";
 import { corners, distance, firstPoint, isArea, isPoint, middles, midway, strands, towards } from "./shapes.js";
 
 const BARRIERS = ["#0072b2", "#008a63", "#b87700", "#b0578a", "#3d9bd1", "#6b6b00"];
@@ -120,7 +120,7 @@ export function paint(map, scene) {
     else if (sensor.sees) drawn(context, look, () => dot(context, point, pixelsOf(sensor)));
   };
   for (const each of working.length > MOST_FOOTPRINTS ? [] : working) {
-    footprint(each, { fill: `${each.colour}${scene.hasBackground ? "4d" : "2b"}`, stroke: isCrowded ? null : `${each.colour}80`, beam: each.colour });
+    footprint(each, { fill: `${each.colour}${scene.hasBackground ? "4d" : each.colour === GREY ? "1c" : "2b"}`, stroke: isCrowded ? null : `${each.colour}80`, beam: each.colour });
   }
   for (const each of visible) if (out.has(each.row) && !isCrowded) footprint(each, { stroke: GREY, beam: GREY, dash: [2, 3] });
 
@@ -172,7 +172,7 @@ export function paint(map, scene) {
   for (const { row, point } of visible) MARKS[out.get(row)]?.(context, point);
   gaps.slice(0, MOST_GAP_LABELS).forEach((gap, place) => {
     const [x, y] = at(gap.place);
-    label(gaps.length > 6 ? `Gap ${place + 1}` : `Gap ${place + 1}: ${number(gap.width, 1)} m`, [x, y - 19], DANGER, 13);
+    label(gaps.length > 6 ? `Gap ${place + 1}` : `Gap ${place + 1}: ${metres(gap.width)}`, [x, y - 19], DANGER, 13);
   });
   const named = visible.length <= MOST_NAMES ? visible : visible.filter(({ row }) => out.has(row));
   for (const { sensor, point } of named.length > MOST_NAMES ? [] : named) label(String(sensor.values.id).slice(0, 24), [point[0], point[1] + 17], INK, 11);

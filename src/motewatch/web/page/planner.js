@@ -1,7 +1,7 @@
 // The planner's views, and its panel's controls.
 
 import { chart } from "./chart.js";
-import { all, button, byId, counted, element, figures, list, number, on, onFiles, percent, show, withCode, write } from "./dom.js";
+import { all, button, byId, counted, element, figures, list, metres, number, on, onFiles, percent, show, withCode, write } from "./dom.js";
 import { AREAS, describe, map, remove } from "./editing.js";
 import { replay } from "./monitor.js";
 import { legend, roleName, roles } from "./paint.js";
@@ -56,18 +56,17 @@ view(
     byId("summary").className = `summary ${tone}`;
     write("verdict", title);
     list("explanation", [findings?.error ? `${words} ${findings.error}` : words], String, (text) => element("span", {}, ...withCode(text)));
-    const later = (value) => (value ?? (findings ? "unknown" : "\u2026"));
-    const pairs = count && [
-      ["Sensors", count.sensors === site.sensors.length ? number(count.sensors) : `${number(count.sensors)} of ${number(site.sensors.length)}`],
+    const later = (value) => value ?? (findings || !count ? "\u2013" : "\u2026");
+    figures("figures", [
+      ["Sensors", count && count.sensors < site.sensors.length ? `${number(count.sensors)} of ${number(site.sensors.length)}` : number(site.sensors.length)],
       ["Gaps", later(findings?.gaps && number(findings.gaps.length))],
       ["Critical", later(findings?.critical && number(findings.critical.length))],
       ["Chance of detection", later(findings?.path && percent(findings.probability))],
-    ];
-    figures("figures", pairs ?? []);
+    ]);
     const gaps = (findings?.gaps ?? []).map((gap, place) => ({ ...gap, place }));
     show("gap-section", gaps.length);
     list("gaps", gaps, JSON.stringify, ({ place, width, barriers, between, line }) => {
-      const words = `Gap ${place + 1}: ${number(width, 1)} m wide, ${counted(barriers, "barrier")}${between.length ? `, beside ${between.join(" and ")}` : ""}`;
+      const words = `Gap ${place + 1}: ${metres(width)} wide, ${counted(barriers, "barrier")}${between.length ? `, beside ${between.join(" and ")}` : ""}`;
       return element("li", {}, button({ className: "link" }, () => map.fit(boundsAbout(line, 40)), words));
     });
     const leftOut = Object.entries(count?.left_out ?? {}).map(([reason, rows]) => `Not counted (${reason}): ${number(rows.length)}.`);
@@ -136,10 +135,10 @@ function showCatalogue(catalogue) {
 }
 
 view(
-  (state) => [state.tool, state.sketch],
-  (tool, sketch) => {
+  (state) => [state.tool, state.sketch, state.site?.ground.features.length === 0],
+  (tool, sketch, isBare) => {
     for (const each of all("[data-tool]")) each.ariaPressed = String(each.dataset.tool === tool);
-    write("hint", HINTS[tool] ?? "");
+    write("hint", HINTS[tool] ?? (isBare ? "To begin, choose Fence and click its corners; or open a file." : ""));
     show("close-shape", AREAS.includes(tool) && sketch.length > 2);
     show("leave-open", tool === "boundary" && sketch.length > 1);
     byId("field").style.cursor = tool === "select" ? "default" : "crosshair";
@@ -151,6 +150,12 @@ function fieldsOf({ shape, properties }) {
   const own = { boundary: { width: "Belt width (m)" }, mount: { price: "Price" } }[properties.role];
   return { role: "Role", [properties.role === "mount" ? "id" : "name"]: "Name", ...own };
 }
+
+// On a wide screen the panel scrolls by itself, and the inspector is at its top.
+view(
+  ({ selection }) => [selection?.layer, selection?.index],
+  (layer) => layer && byId("inspector").parentElement.scrollTo(0, 0),
+);
 
 function control(selection, name, title) {
   const set = (value) => edit(describe(selection, { [name]: value }));
