@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import Annotated, Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class Feature:
 
 
 def shapes_of(features: Sequence[Feature]) -> Array:
-    return np.fromiter((feature.shape for feature in features), object, len(features))
+    return np.fromiter(map(attrgetter("shape"), features), object, len(features))
 
 
 def features_of(shapes: Array, properties: pl.DataFrame) -> list[Feature]:
@@ -170,7 +171,7 @@ class Document:
     def table(self) -> Features:
         """The sensors, numbered as in the file."""
         count, records = len(self.sensors), [sensor.properties for sensor in self.sensors]
-        frame = pl.DataFrame(records, strict=False, infer_schema_length=None) if count else pl.DataFrame()
+        frame = pl.from_dicts(records, strict=False, infer_schema_length=None) if count else pl.DataFrame()
         rows, blank = len(self.ground) + 1 + np.arange(count), np.full(count, "", object)
         return Features("The layout", frame, rows, shapes_of(self.sensors), blank, blank)
 

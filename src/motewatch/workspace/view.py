@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,10 @@ class View:
             self.problem = self.problem or str(error)
         same = earlier is not None and self.site is not None and earlier.site is self.site
         self._drawn: dict[tuple[Feature, bool], bytes] = earlier._drawn if earlier and same else {}
-        if earlier and same and "ground" in vars(earlier):
+        if earlier and same:
             self.ground = earlier.ground
+            if self.proof and earlier.proof and document.settings.terrain is None:  # which is read about the sensors
+                vars(self.proof)["ground"] = earlier.proof.ground
 
     @cached_property
     def proof(self) -> Proof | None:
@@ -62,15 +65,15 @@ class View:
         """Of the ground and the sensors, only what differs from an `earlier` view."""
         settings, count = self.document.settings, self._count()
         background, known = settings.background, earlier.sensors if earlier else []
-        changed = [
-            (row, orjson.Fragment(each)) for row, each in enumerate(self.sensors) if known[row : row + 1] != [each]
-        ]
+        pairs = enumerate(zip(self.sensors, chain(known, repeat(None)), strict=False))
+        changed = [(row, orjson.Fragment(now)) for row, (now, before) in pairs if now != before]
+        same_ground = earlier is not None and earlier.ground == self.ground
         return {
             "settings": settings.model_dump(include={"name", "barriers", "range", "radio_range", "catalogue"}),
             "background": background and background.model_dump(exclude={"image"}),
             "has_terrain": settings.terrain is not None,
             "frame": self._frame(),
-            "ground": None if earlier and earlier.ground == self.ground else orjson.Fragment(self.ground),
+            "ground": None if same_ground else orjson.Fragment(self.ground),
             "sensors": {"length": len(self.sensors), "changed": changed},
             "count": count,
             "problem": self.problem,
@@ -136,14 +139,14 @@ class View:
         return {
             "barriers": len(chains),
             "sensors": len(self.layout),
-            "chains": [self.layout.rows[chain].tolist() for chain in chains],
+            "chains": [self.layout.rows[each].tolist() for each in chains],
             "left_out": {reason: ids.is_in(names).arg_true().to_list() for reason, names in left_out.items()},
         }
 
     def _frame(self) -> dict[str, Any]:
         """The bounds of all that there is to see, and the map's scale there."""
         document, settings = self.document, self.document.settings
-        shapes = shapes_of((*document.ground, *document.sensors))
+        shapes = np.concatenate([shapes_of(document.ground), document.table.shapes])
         corners = np.reshape(shapely.total_bounds(shapes), (2, 2)) if shapely.is_geometry(shapes).any() else None
         points = [] if corners is None else [self.projection.to_map(corners)]
         if self.site is not None:
