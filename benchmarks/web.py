@@ -41,12 +41,13 @@ _TIME_A_DRAG = """() => {
     shown = detail.site;
   });
 }"""
-# Resolves with the clock's time once an element has changed.
+# Notes the clock's time once an element has changed.
 _AWAIT_A_CHANGE = """(id) => {
-  window.changed = new Promise((resolve) => new MutationObserver((_, observer) => {
+  window.changed = null;
+  new MutationObserver((_, observer) => {
     observer.disconnect();
-    requestAnimationFrame(() => setTimeout(() => resolve(Date.now())));
-  }).observe(document.getElementById(id), { childList: true }));
+    requestAnimationFrame(() => setTimeout(() => (window.changed = Date.now())));
+  }).observe(document.getElementById(id), { childList: true });
 }"""
 
 
@@ -176,7 +177,9 @@ def monitor(folder):
                 page.evaluate(_AWAIT_A_CHANGE, element)
                 started = time.time()
                 action()
-                return page.evaluate("changed") - 1000 * started
+                return (
+                    page.wait_for_function("() => changed", polling=200, timeout=15_000).json_value() - 1000 * started
+                )
 
             broker.send(rounds[0] + rounds[1] + rounds[2])
             page.goto(url)

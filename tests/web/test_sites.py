@@ -4,6 +4,7 @@ import base64
 import gzip
 import io
 import json
+import random
 from pathlib import Path
 
 import geopandas
@@ -15,6 +16,7 @@ import shapely
 from PIL import Image
 
 import motewatch
+from motewatch.workspace.document import Document
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1-site.geojson"
 X, Y = 155_000, 463_000
@@ -152,3 +154,39 @@ def test_a_picture_needs_its_world_file(client):
 def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(client):
     packed = gzip.compress(bytes(2**20), 1) * 257
     assert "256 MiB" in Site(client).open("layout", {"a.csv.gz": packed}, 422)["detail"][0]["msg"]
+
+
+def test_no_odd_edit_breaks_the_server_or_the_saved_file(client):
+    """Schemathesis cannot know a site's id and revision, so it never comes this far."""
+    chance, site = random.Random(0), Site(client, upload=upload("site", [STORED]))
+    site.post("edit", edit={"action": "clear", "what": "terrain"})
+    x, y = site.view["frame"]["bounds"][:2]
+    cells = [None, "", "north", "dead", "boundary", "=1", -1, 0, 0.5, 40, 1e300]
+    names = ["id", "range", "heading", "fov", "status", "type", "mount", "detection", "role", "width", "radius", "x"]
+
+    def points(count):
+        far = chance.choice([100, 100, 100, 0, 1e8])
+        return [[x + chance.uniform(0, far), y + chance.uniform(0, far)] for _ in range(count)]
+
+    def shape():
+        ring = points(chance.randint(1, 5))
+        forms = {"Point": ring[0], "LineString": ring, "MultiPoint": ring, "Polygon": [[*ring, ring[0]]], "Circle": 1}
+        return dict(zip(("type", "coordinates"), chance.choice(list(forms.items())), strict=True))
+
+    for _ in range(80):
+        feature = {"layer": chance.choice(["ground", "sensors"]), "index": chance.randrange(4)}
+        role = chance.choice(["sensor", "sensor", "boundary", "asset", "building", "mount", "gateway"])
+        edit = chance.choice(
+            [
+                {"action": "add", "role": role, "type": "Camera", "geometry": shape()},
+                {"action": "reshape", "geometry": shape(), "snap": 5} | feature,
+                {"action": "describe", "properties": {chance.choice(names): chance.choice(cells)}} | feature,
+            ]
+        )
+        answer = client.post(f"{site.route}/edit", json={"revision": site.view["revision"], "edit": edit})
+        assert answer.status_code in (200, 422), edit
+        if answer.is_success:
+            reopened = Document.from_bytes(site.post("files/site.geojson").content, "site")
+            assert len(reopened.sensors) == answer.json()["sensors"]["length"], edit
+            if answer.json()["problem"] and answer.json()["can_undo"]:
+                site.post("undo")

@@ -22,6 +22,7 @@ from motewatch.coverage.site.model import Site
 from motewatch.workspace import drawing
 from motewatch.workspace.document import Document, Feature, shapes_of, stand_in
 from motewatch.workspace.projection import Projection
+from motewatch.workspace.recount import Recount
 
 _AUDITED_AT_ONCE = 150  # sensors; with more, the count goes ahead of the gaps
 _MEANINGS = ("id", "type", "range", "heading", "fov", "min_range", "height", "detection", "mount")
@@ -48,12 +49,23 @@ class View:
         self._drawn: dict[tuple[Feature, bool], bytes] = earlier._drawn if earlier and same else {}
         if earlier and same:
             self.ground = earlier.ground
-            if self.proof and earlier.proof and document.settings.terrain is None:  # which is read about the sensors
-                vars(self.proof)["ground"] = earlier.proof.ground
+            self._reuse_footprints(earlier)
 
     @cached_property
     def proof(self) -> Proof | None:
-        return None if self.layout is None else prove(self.layout)
+        proof = None if self.layout is None else prove(self.layout)
+        # Terrain is read about the sensors, so there the ground changes with them.
+        return Recount(proof.layout) if type(proof) is Proof and self.document.settings.terrain is None else proof
+
+    def _reuse_footprints(self, earlier: "View") -> None:
+        now, before = self.proof, earlier.proof
+        if (
+            isinstance(now, Recount)
+            and isinstance(before, Recount)
+            and np.array_equal(now.layout.rows, before.layout.rows)
+        ):
+            new, old = self.document.sensors, earlier.document.sensors
+            now.follow(before, np.flatnonzero([new[row] is not old[row] for row in now.layout.rows.tolist()]))
 
     def audit(self) -> Audit:
         if self.problem or self.layout is None:

@@ -148,18 +148,26 @@ class Graph:
         return order, np.searchsorted(self.node_of[order], np.arange(len(self) + 1))
 
 
-def build_graph(ground: Ground, devices: Devices) -> Graph:
+def check_size(ground: Ground, devices: Devices) -> None:
     for count, most, what in ((len(devices), MAX_SENSORS, "sensors"), (len(ground.targets), MAX_ASSETS, "assets")):
         if count > most:
             raise TooLargeError(f"A site of this kind may have up to {most:,} {what}; this one has {count:,}.")
+
+
+def build_graph(ground: Ground, devices: Devices) -> Graph:
+    check_size(ground, devices)
     devices = mounted(ground, devices)
     return graph_of(ground, devices, outlines(ground, devices, SIDES, "proved"))
 
 
 def graph_of(ground: Ground, devices: Devices, footprints: Shapes) -> Graph:
     """From the outlines of `mounted` sensors, which may have been trimmed."""
+    return graph_within(ground, devices, within(ground.outline, footprints))
+
+
+def graph_within(ground: Ground, devices: Devices, seen: Shapes) -> Graph:
+    """From outlines that have been cut to the ground."""
     fixed = np.array([*(ground.sides or ()), *ground.obstacles], object)
-    seen = within(ground.outline, footprints)
     # In order of place, strip by strip: neighbours get near numbers, and the order of a file's rows does not matter.
     west, south, east, north = shapely.bounds(seen.geometry).T
     seen = seen.take(np.lexsort((north, east, west, south, west // np.median(np.append(east - west, 2) / 2 + 1e-3))))

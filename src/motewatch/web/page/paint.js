@@ -91,7 +91,8 @@ const GAP = [{ stroke: "#fff", width: 8 }, { stroke: DANGER, width: 5, dash: [7,
 const PATH = [{ stroke: "#fff", width: 4 }, { stroke: INK, width: 2, dash: [2, 4] }];
 
 export function paint(map, scene) {
-  const { context, scale, size, centre } = map;
+  const { scale, size, centre } = map;
+  let { context } = map;
   const { site, chains = [], gaps = [], out = new Map(), critical = [] } = scene;
   const [left, top] = [size[0] / 2 - centre[0] * scale, size[1] / 2 + centre[1] * scale];
   const at = ([x, y]) => [left + x * scale, top - y * scale];
@@ -119,8 +120,24 @@ export function paint(map, scene) {
     if (sensor.footprint) shape(sensor.footprint, isArea(sensor.footprint) ? look : { ...look, stroke: look.beam, width: 3 });
     else if (sensor.sees) drawn(context, look, () => dot(context, point, pixelsOf(sensor)));
   };
-  for (const each of working.length > MOST_FOOTPRINTS ? [] : working) {
-    footprint(each, { fill: `${each.colour}${scene.hasBackground ? "4d" : each.colour === GREY ? "1c" : "2b"}`, stroke: isCrowded ? null : `${each.colour}80`, beam: each.colour });
+  const fill = (each, colour) => {
+    const alpha = scene.hasBackground ? "4d" : colour === GREY ? "1c" : "2b";
+    footprint(each, { fill: colour + alpha, stroke: isCrowded ? null : `${colour}80`, beam: colour });
+  };
+  if (!isCrowded) for (const each of working) fill(each, each.colour);
+  else if (working.length <= MOST_FOOTPRINTS) {
+    // All but the chosen one lie in a grey layer, which is kept while that one is dragged or turned.
+    const others = working.filter(({ sensor }) => sensor !== scene.chosen);
+    const key = [...centre, scale, ...size, map.canvas.width, scene.hasBackground, ...others.map(({ sensor }) => sensor)];
+    if (map.layer?.key.length !== key.length || map.layer.key.some((part, place) => part !== key[place])) {
+      map.layer = { key, canvas: element("canvas", { width: map.canvas.width, height: map.canvas.height }) };
+      context = map.layer.canvas.getContext("2d");
+      context.scale(devicePixelRatio, devicePixelRatio);
+      for (const each of others) fill(each, GREY);
+      context = map.context;
+    }
+    context.drawImage(map.layer.canvas, 0, 0, ...size);
+    for (const each of working) if (each.colour !== GREY || each.sensor === scene.chosen) fill(each, each.colour);
   }
   for (const each of visible) if (out.has(each.row) && !isCrowded) footprint(each, { stroke: GREY, beam: GREY, dash: [2, 3] });
 
