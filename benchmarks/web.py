@@ -41,13 +41,13 @@ _TIME_A_DRAG = """() => {
     shown = detail.site;
   });
 }"""
-# Notes the clock's time once an element has changed.
+_HAS_JUDGED = "(count) => document.querySelectorAll('#live-figures dd')[3].innerText.replaceAll(',', '') >= count"
+# Notes the clock's time whenever an element changes.
 _AWAIT_A_CHANGE = """(id) => {
   window.changed = null;
-  new MutationObserver((_, observer) => {
-    observer.disconnect();
-    requestAnimationFrame(() => setTimeout(() => (window.changed = Date.now())));
-  }).observe(document.getElementById(id), { childList: true });
+  window.observer?.disconnect();
+  window.observer = new MutationObserver(() => requestAnimationFrame(() => setTimeout(() => (changed = Date.now()))));
+  observer.observe(document.getElementById(id), { childList: true });
 }"""
 
 
@@ -188,13 +188,18 @@ def monitor(folder):
             page.wait_for_selector("#nodes-shown:has-text('of 10,000')")
             yield Figure("opening the monitor", opening, "ms", at_most=1000)
             sender, waits = broker.client(), []
-            for messages in rounds[3:]:
-                page.wait_for_timeout(700)
-                waits.append(
-                    timed("events", lambda each=messages: [sender.publish("site/reports", m, 1) for m in each])
-                )
+            for sent, messages in enumerate(rounds[3:], 4):
+                page.evaluate(_AWAIT_A_CHANGE, "events")
+                started = time.time()
+                for message in messages:
+                    sender.publish("site/reports", message, 1)
+                page.wait_for_timeout(1500)
+                # A round is judged when the next one arrives.
+                page.wait_for_function(_HAS_JUDGED, arg=(sent - 1) * 10_000, polling=200, timeout=5000)
+                if changed := page.evaluate("changed"):  # not every round opens an incident
+                    waits.append(changed - 1000 * started)
             sender.disconnect()
-            yield Figure("from sending 10,000 reports to an incident on screen, worst", max(waits), "ms", at_most=1000)
+            yield Figure("from sending 10,000 reports to their last incident, worst", max(waits), "ms", at_most=1000)
             yield Figure("the same, median", median(waits), "ms")
             page.wait_for_timeout(1000)
             for name, element, action in (

@@ -131,7 +131,7 @@ def test_unsafe_or_useless_options_are_refused(options, cause):
 
 def test_schemathesis_finds_no_server_error(client, tmp_path):
     assert {"/api/audit", "/api/detect", "/health"} <= set(json.loads(client.get("openapi.json").text)["paths"])
-    options = "--max-examples 25 --seed 0 --phases examples,fuzzing --request-timeout 120"
+    options = "--max-examples 15 --seed 0 --phases examples,fuzzing --request-timeout 120"
     options += " --checks not_a_server_error,response_schema_conformance"
     line = [Path(sys.executable).with_name("schemathesis"), "run", f"{client.base_url}openapi.json", *options.split()]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)

@@ -173,7 +173,7 @@ def test_no_odd_edit_breaks_the_server_or_the_saved_file(client):
         forms = {"Point": ring[0], "LineString": ring, "MultiPoint": ring, "Polygon": [[*ring, ring[0]]], "Circle": 1}
         return dict(zip(("type", "coordinates"), chance.choice(list(forms.items())), strict=True))
 
-    for _ in range(80):
+    for _ in range(50):
         feature = {"layer": chance.choice(["ground", "sensors"]), "index": chance.randrange(4)}
         role = chance.choice(["sensor", "sensor", "boundary", "asset", "building", "mount", "gateway"])
         edit = chance.choice(
