@@ -187,7 +187,8 @@ def _search(
             other, sheet = head[arc], here - node * _SHEETS + turn[arc]
             if not 0 <= sheet < _SHEETS:
                 continue
-            there, total = other * _SHEETS + sheet, so_far + extra[arc] + price[other]
+            # What an arc waives may exceed a price that has been cut, and no step may cost less than nothing.
+            there, total = other * _SHEETS + sheet, so_far + max(0.0, extra[arc] + price[other])
             if group[other] != group[node] or turn[arc]:  # a loop that stays on one mount must pay for it too
                 total += entry[group[other]]
             if total < best[there] * (1 - 1e-14) and total + ahead[there] < limit:
