@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from dataclasses import replace
 from functools import partial
 
 import openpyxl
@@ -99,7 +100,7 @@ def alerts(model, path):
     raised = []
     with path.open("rb") as stream:
         tally = motewatch.watch(model, stream, on_alerts=raised.extend)
-    return tally.reports, raised
+    return tally.reports, [replace(alert, time="") for alert in raised]
 
 
 def scores(metrics):

@@ -8,6 +8,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import ClassVar, Self
 
 import numpy as np
@@ -130,6 +131,7 @@ class Profile(ABC):
         flags: The measurements that must be 0 or 1.
         roles: What to call a node that is not a suspect, and one that is.
         headings: The measurements that the monitor page shows, with a heading for each.
+        in_words: Plain words for the features whose names are not plain, for the monitor page.
         needed: The columns besides the measurements without which a file is refused.
         past: How many of a node's reports in a row must equal another's for them to be a copy.
         damaged_share: The share of the reports that a model learns again, with other reports and pasts lost.
@@ -144,6 +146,7 @@ class Profile(ABC):
     flags: Sequence[str] = ()
     roles: tuple[str, str] = ("node", "node")
     headings: Mapping[str, str]
+    in_words: Mapping[str, str] = MappingProxyType({})
     needed: Sequence[str] = ()
     past: ClassVar[int] = 1
     damaged_share: ClassVar[float] = 0.35

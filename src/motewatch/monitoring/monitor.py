@@ -51,10 +51,12 @@ class Feed:
         layout: The sensors whose perimeter it watches, if any.
         roles: What to call a node that is not a suspect, and one that is.
         headings: A heading for each measurement in a node's history.
+        in_words: Plain words for the features whose names are not plain.
     """
 
     def __init__(self, source: str, profile: Profile, options: MonitorOptions, layout: "Layout | None") -> None:
         self.source, self.layout, self.roles = source, layout, profile.roles
+        self.in_words = profile.in_words
         self.headings = {name: heading for name, heading in profile.headings.items() if name in profile.measurements}
         self._options, self._sinks = options, list[Sink]()
         self._watcher: Watcher | None = None

@@ -16,7 +16,6 @@ from pydantic import Field, ValidationError
 from motewatch.core.results import short_number
 from motewatch.coverage.proofs import prove
 from motewatch.detection.labels import attack_key
-from motewatch.detection.leach.columns import IN_WORDS
 from motewatch.monitoring.clock import read_time, timestamp
 from motewatch.monitoring.incidents import Name
 from motewatch.monitoring.monitor import Feed, Monitor
@@ -206,7 +205,8 @@ class Watched:
     def _alert(self, alert: dict[str, Any]) -> dict[str, Any]:
         name, attack = _name(alert["network"], alert["node"]), alert["attack"]
         words = [f"The node {meaning}." for meaning in [_MEANINGS.get(attack_key(attack))] if meaning]
-        if signs := [f"{IN_WORDS.get(key, key)} ({short_number(value)})" for key, value in alert["evidence"].items()]:
+        in_words = self.feed.in_words
+        if signs := [f"{in_words.get(key, key)} ({short_number(value)})" for key, value in alert["evidence"].items()]:
             words.append(f"The strongest signs: {', '.join(signs)}.")
         if alert["probability"] is not None:
             words.append(f"The detector is {int(100 * alert['probability'])}% sure.")

@@ -15,6 +15,7 @@ from motewatch.detection.leach.columns import (
     AT_BS_NAMES,
     HEAD,
     HEAD_NAMES,
+    IN_WORDS,
     IS_CH,
     MEASUREMENTS,
     PACKED_NODES,
@@ -44,6 +45,7 @@ class Leach(Profile):
     columns, links, flags = SPELLINGS, (HEAD_NAMES,), ("Is_CH",)
     counts = (AT_BS_NAMES,)
     roles = ("member", "cluster head")
+    in_words = IN_WORDS
     headings = MappingProxyType(
         {"DATA_R": "Data received", "Data_Sent_To_BS": "Forwarded", "Expaned Energy": "Energy (J)"}
     )
