@@ -57,7 +57,7 @@ class Enclosure(Polygonal, ClosedRegion):
             covers_all = covers_all[
                 np.hypot(x.flat[covers_all] - corner_x, y.flat[covers_all] - corner_y) <= r.flat[covers_all]
             ]
-        role.flat[covers_all] |= np.uint8(START | END)
+        role[np.unravel_index(covers_all, role.shape)] |= np.uint8(START | END)
         return role
 
     def lane(self, share: float) -> Floats:
