@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from processes import serving
 
 import motewatch
 from motewatch.core.results import to_json
@@ -129,10 +130,12 @@ def test_unsafe_or_useless_options_are_refused(options, cause):
         motewatch.serve(**options)
 
 
-def test_schemathesis_finds_no_server_error(client, tmp_path):
+def test_schemathesis_finds_no_server_error(client, detector, predictor, tmp_path):
+    """On a server of its own, since it starts as many replays as one may have."""
     assert {"/api/audit", "/api/detect", "/health"} <= set(json.loads(client.get("openapi.json").text)["paths"])
     options = "--max-examples 15 --seed 0 --phases examples,fuzzing --request-timeout 120"
     options += " --checks not_a_server_error,response_schema_conformance"
-    line = [Path(sys.executable).with_name("schemathesis"), "run", f"{client.base_url}openapi.json", *options.split()]
-    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    with serving("--model", detector.output, "--model", predictor.output) as url:
+        line = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}openapi.json", *options.split()]
+        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
