@@ -201,6 +201,7 @@ def test_a_site_is_drawn_by_keyboard_alone_and_then_designed(page, tmp_path):
     keys("select", "n ] ]")
     expect(page.locator("[name=heading]")).to_have_value("10")
     page.press("#field", "Control+z")
+    settled(page)
     page.press("#field", "n")
     expect(page.locator("[name=heading]")).to_have_value("5")
     opened(page, "catalogue", "types.csv", "type,range,price\nradar,35,500\n", 1)
