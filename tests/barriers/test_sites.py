@@ -116,6 +116,8 @@ def test_outputs_keep_everything(park, ending, tmp_path):
     output = tmp_path / f"out{ending}"
     result = motewatch.repair(saved(sensors, tmp_path / "in.geojson"), region, width=30, barriers=2, output=output)
     written = geopandas.read_file(output)
+    if ending in (".gpkg", ".kml", ".kmz"):  # the client's map, of which the layout is a part
+        written = written[written["kind"] == "sensor"].reset_index(drop=True)
     assert (result.added, len(written)) == (1, len(sensors) + 1)
     assert written.crs.to_epsg() == (4326 if "km" in ending else 2263)
     assert (written.geometry.z[0], written["gain"][0], written["Serial_No"][5], written["fid"][0]) == (7.5, 1.5, 5, "é")
