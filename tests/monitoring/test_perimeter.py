@@ -81,6 +81,14 @@ def test_a_layout_that_never_had_enough_says_so(watched):
     assert watched()[0].closed is not None
 
 
+def test_a_saved_site_says_how_many_barriers_are_wanted(watched):
+    line = {"type": "LineString", "coordinates": [(0, 25), (100, 25)]}
+    belt = {"type": "Feature", "geometry": line, "properties": {"width": 50, "units": "m"}}
+    site = {"type": "FeatureCollection", "features": [belt], "motewatch": {"format": 1, "barriers": 3}}
+    (incident,) = watched(region=site, barriers=None)
+    assert incident.barriers == 2
+
+
 def test_sensors_behind_a_silent_relay_are_lost_too(scripted):
     others = pl.DataFrame({"id": [30, 31], "x": [45, 45], "y": [0, -10], "type": ["relay", "gateway"]})
     layout = read_layout(pl.concat([FENCE[:10], others], how="diagonal"), "100x50", 6, {"radio_range": 11})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
-from motewatch.core.errors import MotewatchError, about, check_count, check_number, choose
+from motewatch.core.errors import MotewatchError, about, check_count, check_number, choose, require_extra
 from motewatch.core.files import PathLike
 from motewatch.core.options import CacheChoice, Cluster, Figures, Jobs, Option, ProgressListener, Seed, command
 from motewatch.core.outputs import check_output, write_file
@@ -201,6 +201,8 @@ def train(
     if output is not None:
         check_output(output, *files_in(table))
     destination = Destination.optional(report, figures)
+    if cluster is not None:
+        require_extra("cluster")
     check_number("coverage", 0.9 if coverage is None else coverage, 0.5, 0.999)
     check_number("max_false_alarms (a share)", max_false_alarms or 0, 0, 1)
     tuning = {"model": model, "optimizer": optimizer, "space": space}

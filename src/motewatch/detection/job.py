@@ -94,9 +94,9 @@ class DetectorJob(_ReportsJob):
         (learn, test), way = training.test_split(options.test_share, options.split)
         training = training.adapted(learn)
         clock = [time.perf_counter()]
-        search, thresholds = training.tune(learn, way)
+        search, capped = training.tune(learn, way)
         clock.append(time.perf_counter())
-        model = training.fit(learn, search, thresholds)
+        model = training.fit(learn, search, capped)
         clock.append(time.perf_counter())
         metrics, _ = training.score(model, test)
         clock.append(time.perf_counter())

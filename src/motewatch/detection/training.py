@@ -1,5 +1,6 @@
 """Tune, test and refit a detector."""
 
+from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
@@ -88,16 +89,18 @@ class DetectorTraining:
         return replace(self, data=self.data.adapted(rows))
 
     def _tested(self, learn: Ints, test: Ints, way: str) -> TestedModel:
-        search, thresholds = self.tune(learn, way)
+        search, capped = self.tune(learn, way)
         everything = np.arange(len(self.data.labels))
         # All fits are started together, the longest first, so that no core waits.
-        refits = self._start(everything, search.parameters)
-        trial = self.fit(learn, search, thresholds, test)
+        refits = {} if capped else self._start(everything, search.parameters)
+        trial = self.fit(learn, search, capped, test)
         metrics, answers = self.score(trial, test)
         # The portable model is not refitted, so that the scores which `export` prints are its own.
-        final = self._detector(everything, self._finish(refits), thresholds)
+        final = self._detector(everything, self._finish(refits), self._capped(everything, way, search.parameters))
         model = replace(final, portable=trial.portable, metrics=to_json(metrics))
         notes = size_notes(self.settings, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
+        if capped:
+            notes += (f"For `max_false_alarms`, {_VALIDATION_SHARE:.0%} of the rows only set the threshold.",)
         if not self.data.has_order:
             notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
         if copies := int((self.data.originals != everything).sum()):
@@ -110,31 +113,33 @@ class DetectorTraining:
     def test_split(self, share: float, way: str | None) -> tuple[Split, str]:
         return self.data.split(np.arange(len(self.data.labels)), share, generator(self.settings.seed, TEST_SPLIT), way)
 
-    def tune(self, rows: Ints, way: str) -> tuple[Search, dict[str, float]]:
-        """The parameters and thresholds, for which no label outside `rows` is read."""
-        random = generator(self.settings.seed, FOLDS)
-        inner, _ = self.data.split(rows, _VALIDATION_SHARE, random, "random" if way == "random" else None)
-        search, most = self._search(inner), self.max_false_alarms
-        return search, {} if most is None else self._thresholds(inner, search.parameters, most)
+    def tune(self, rows: Ints, way: str) -> tuple[Search, dict[str, Judge]]:
+        """The parameters, and the judges if false alarms are capped. No label outside `rows` is read."""
+        search = self._search(self._inner_split(rows, way))
+        return search, self._capped(rows, way, search.parameters)
 
-    def fit(self, rows: Ints, search: Search, thresholds: dict[str, float], test: Ints | None = None) -> Detector:
+    def fit(self, rows: Ints, search: Search, capped: dict[str, Judge], test: Ints | None = None) -> Detector:
         """Given `test` rows to score it on, the detector has a portable model too."""
         is_portable = test is not None and not self.data.profile.settings.counters
-        predictors = self._finish(self._start(rows, search.parameters, portable=is_portable))
+        predictors = self._finish(self._start(rows, search.parameters, portable=is_portable, done=capped))
         portable = self._portable(predictors.pop(_PORTABLE), test) if test is not None and is_portable else None
-        return replace(self._detector(rows, predictors, thresholds), portable=portable)
+        return replace(self._detector(rows, predictors, capped), portable=portable)
 
     def score(self, detector: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
         return score_rows(self.data, detector, rows)
 
-    def _detector(self, rows: Ints, predictors: dict[str, Predictor], thresholds: dict[str, float]) -> Detector:
+    def _inner_split(self, rows: Ints, way: str) -> Split:
+        random = generator(self.settings.seed, FOLDS)
+        return self.data.split(rows, _VALIDATION_SHARE, random, "random" if way == "random" else None)[0]
+
+    def _detector(self, rows: Ints, predictors: dict[str, Predictor], capped: dict[str, Judge]) -> Detector:
         data, computed = self.data, self.data.profile.features
         names = {CONTEXT: computed.names, ROW: computed.row_names}
         share = _NOVEL_SHARE if self.max_false_alarms is None else min(_NOVEL_SHARE, self.max_false_alarms / 5)
         guarding = GuardTraining(data, generator(self.settings.seed, CALIBRATION))
         return replace(
             bare_detector(data, self.schema, rows),
-            judges={name: Judge(each, names[name], thresholds.get(name)) for name, each in predictors.items()},
+            judges={name: Judge(each, names[name]) for name, each in predictors.items()} | capped,
             guards=guarding.guards(rows[data.labels[rows] == data.honest], share, far=True),
         )
 
@@ -151,7 +156,9 @@ class DetectorTraining:
             settings = replace(settings, space=_CATBOOST_SPACE)
         return tune(both, [(np.arange(len(learn)), np.arange(len(learn), len(both)))], settings, self.engine, _BUDGET)
 
-    def _start(self, rows: Ints, parameters: Parameters, *, portable: bool = False) -> dict[str, Future[Predictor]]:
+    def _start(
+        self, rows: Ints, parameters: Parameters, *, portable: bool = False, done: Collection[str] = ()
+    ) -> dict[str, Future[Predictor]]:
         random, seed = generator(self.settings.seed, SAMPLING), task_seed(self.settings.seed, FIT)
         is_default, jobs = self.settings.model == "catboost" and self.settings.space is None, {}
         if self.data.has_order:
@@ -163,7 +170,7 @@ class DetectorTraining:
         jobs[ROW] = alone, parameters | (_ROW_ONLY if is_default else {})
         if portable:
             jobs[_PORTABLE] = measured, _PORTABLE_PARAMETERS
-        return {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items()}
+        return {name: self.engine.executor.submit(fit, *job, seed) for name, job in jobs.items() if name not in done}
 
     def _finish(self, futures: dict[str, Future[Predictor]]) -> dict[str, Predictor]:
         predictors: dict[str, Predictor] = {}
@@ -172,13 +179,18 @@ class DetectorTraining:
             predictors[name] = future.result()
         return predictors
 
-    def _thresholds(self, inner: Split, parameters: Parameters, most: float) -> dict[str, float]:
-        """For each judge, the lowest threshold that flags no more than `most` of the validation's honest suspects."""
-        data, (learn, held) = self.data, inner
+    def _capped(self, rows: Ints, way: str, parameters: Parameters) -> dict[str, Judge]:
+        """Judges with the lowest thresholds that keep to `max_false_alarms` on validation rows; none without a cap.
+
+        They are never refitted, because a threshold holds only for the very model whose probabilities set it.
+        """
+        if (most := self.max_false_alarms) is None:
+            return {}
+        data, (learn, held) = self.data, self._inner_split(rows, way)
         honest = held[(data.labels[held] == data.honest) & data.profile.suspects(data.reports[held])]
         detector = self._detector(learn, self._finish(self._start(learn, parameters)), {})
         reports, features, _ = data.in_context(honest)
-        computed, thresholds = data.profile.features, {}
+        computed, capped = data.profile.features, {}
         for name, judge in detector.judges.items():
             inputs = features if name == CONTEXT else computed.of_rows(reports)
             suspicion = 1 - judge.predictor.predict(inputs)[:, data.honest]
@@ -187,8 +199,8 @@ class DetectorTraining:
                 suspicion[guard.scores(view.select(guard.novelty.features)) > 1] = 1
             if (threshold := least_threshold(suspicion, most)) is None:
                 raise too_few(most, len(suspicion), data.profile.roles[1])
-            thresholds[name] = threshold
-        return thresholds
+            capped[name] = replace(judge, threshold=threshold)
+        return capped
 
     def _portable(self, predictor: Predictor, test: Ints) -> Portable:
         """`export` reports these scores, and picks a size without looking at them."""

@@ -46,7 +46,9 @@ class PerimeterOptions(TerrainOptions, total=False):
     ]
     region: Annotated[Any, Option("The ground that the layout guards, as for audit.", default=None)]
     range: Annotated[float | None, Option("The sensing range in metres of sensors that have none.", default=None)]
-    barriers: Annotated[int, Option("How many barriers must stand.", default=1)]
+    barriers: Annotated[
+        int | None, Option("How many barriers must stand; by default as many as a saved site wants, or else 1.", None)
+    ]
 
 
 class MonitorOptions(PerimeterOptions, MqttOptions, total=False):

@@ -157,7 +157,7 @@ def _detector(entry: Entry, data: StudyData, share: float, seed: int, engine: En
         data.telemetry, replace(data.schema, inputs=tuple(map(Input, MEASUREMENTS))), _settings(entry, seed), engine
     )
     split, _ = training.test_split(share, "random")
-    search, thresholds = training.tune(split[0], "random")
-    model = training.fit(split[0], search, thresholds)
+    search, capped = training.tune(split[0], "random")
+    model = training.fit(split[0], search, capped)
     learn, test = map(data.samples.take, split)
     return Result(*training.score(model, split[1]), search, None, learn, test, np.nan, np.nan)

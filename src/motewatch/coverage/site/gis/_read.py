@@ -264,10 +264,9 @@ def _through_gdal(copy: Path, path: Path, stem: str) -> list[_Layer]:
             for number, (name, geometry_type) in enumerate(pyogrio.list_layers(copy)):
                 if geometry_type is None or (copy.suffix == ".gpx" and name.endswith("_points")):
                     continue
-                meta, _, encoded, columns = pyogrio.raw.read(
-                    copy, layer=number, max_features=MAX_FEATURES + 1, datetime_as_string=True
-                )
-                _check_count(path, len(encoded))
+                # Counted first: given `max_features`, pyogrio makes room for that many, however few there are.
+                _check_count(path, pyogrio.read_info(copy, layer=number, force_feature_count=True)["features"])
+                meta, _, encoded, columns = pyogrio.raw.read(copy, layer=number, datetime_as_string=True)
                 shapes = shapely.from_wkb(encoded, on_invalid="ignore")
                 if (broken := shapely.is_missing(shapes) & encoded.astype(bool)).any():
                     place = sum(len(layer.shapes) for layer in layers) + broken.argmax() + 1
