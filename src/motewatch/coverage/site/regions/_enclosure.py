@@ -43,7 +43,7 @@ class Enclosure(Polygonal, ClosedRegion):
         return other
 
     def roles(self, x: Floats, y: Floats, r: Floats, all_within: bool) -> Array:
-        role = self.wall_roles(x, y, r) | self.seam_roles(x, y, r)
+        role: Array = self.wall_roles(x, y, r) | self.seam_roles(x, y, r)
         if not all_within:
             role |= as_role(~self.contains(x, y), DOUBTFUL)
         # A step within a disc that holds an end of the seam could pass round that end.
@@ -57,7 +57,7 @@ class Enclosure(Polygonal, ClosedRegion):
             covers_all = covers_all[
                 np.hypot(x.flat[covers_all] - corner_x, y.flat[covers_all] - corner_y) <= r.flat[covers_all]
             ]
-        role[np.unravel_index(covers_all, role.shape)] |= np.uint8(START | END)
+        role.flat[covers_all] |= np.uint8(START | END)
         return role
 
     def lane(self, share: float) -> Floats:
