@@ -12,6 +12,7 @@ import pytest
 
 import motewatch
 from motewatch import MotewatchError
+from motewatch.core.results import to_json
 from motewatch.core.tables import read_table
 from motewatch.coverage.published import formula_grid
 from motewatch.detection.labels import attack_key
@@ -100,7 +101,7 @@ def alerts(model, path):
     raised = []
     with path.open("rb") as stream:
         tally = motewatch.watch(model, stream, on_alerts=raised.extend)
-    return tally.reports, [replace(alert, time="") for alert in raised]
+    return tally.reports, [replace(alert, time="", incident=0) for alert in raised]
 
 
 def scores(metrics):
@@ -201,6 +202,6 @@ def test_a_class_is_matched_in_any_spelling_or_named_as_unknown(detector, teleme
 
     labels = telemetry["Attack type"]
     clean = scored("Normal")
-    assert scored("normal.") == scored("\uff2eormal") == clean
+    assert to_json(scored("normal.")) == to_json(scored("\uff2eormal")) == to_json(clean)  # NaN equals nothing
     assert clean.warning is None
     assert "the model has no class 'Sybil'" in scored("Sybil").warning

@@ -38,7 +38,7 @@ def training(result: TrainResult) -> Iterator[str]:
     yield f"On {result.metrics.rows:,} held-out rows ({result.held_out}):"
     yield from _metrics(result.metrics)
     yield from filter(None, (*result.notes, result.notice))
-    yield f"Refitted on all rows and saved to {result.output}"
+    yield f"Saved the final model to {result.output}"
 
 
 def _inputs(result: TrainResult | Comparison) -> Iterator[str]:

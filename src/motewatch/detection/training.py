@@ -92,15 +92,15 @@ class DetectorTraining:
         search, capped = self.tune(learn, way)
         everything = np.arange(len(self.data.labels))
         # All fits are started together, the longest first, so that no core waits.
-        refits = {} if capped else self._start(everything, search.parameters)
+        refits = self._start(everything, search.parameters, done=capped)
         trial = self.fit(learn, search, capped, test)
         metrics, answers = self.score(trial, test)
         # The portable model is not refitted, so that the scores which `export` prints are its own.
-        final = self._detector(everything, self._finish(refits), self._capped(everything, way, search.parameters))
+        final = self._detector(everything, self._finish(refits), capped)
         model = replace(final, portable=trial.portable, metrics=to_json(metrics))
         notes = size_notes(self.settings, search, "classification", len(learn), min(len(learn), _TUNING_ROWS))
         if capped:
-            notes += (f"For `max_false_alarms`, {_VALIDATION_SHARE:.0%} of the rows only set the threshold.",)
+            notes += ("To keep to `max_false_alarms`, the classifier that was tested is saved, without a refit.",)
         if not self.data.has_order:
             notes += ("The rounds cannot be rebuilt from this table, so the detector judges each row alone.",)
         if copies := int((self.data.originals != everything).sum()):
@@ -115,8 +115,10 @@ class DetectorTraining:
 
     def tune(self, rows: Ints, way: str) -> tuple[Search, dict[str, Judge]]:
         """The parameters, and the judges if false alarms are capped. No label outside `rows` is read."""
-        search = self._search(self._inner_split(rows, way))
-        return search, self._capped(rows, way, search.parameters)
+        random = generator(self.settings.seed, FOLDS)
+        inner, _ = self.data.split(rows, _VALIDATION_SHARE, random, "random" if way == "random" else None)
+        search, most = self._search(inner), self.max_false_alarms
+        return search, {} if most is None else self._capped(inner, search.parameters, most)
 
     def fit(self, rows: Ints, search: Search, capped: dict[str, Judge], test: Ints | None = None) -> Detector:
         """Given `test` rows to score it on, the detector has a portable model too."""
@@ -127,10 +129,6 @@ class DetectorTraining:
 
     def score(self, detector: Detector, rows: Ints) -> tuple[DetectionMetrics, Answers]:
         return score_rows(self.data, detector, rows)
-
-    def _inner_split(self, rows: Ints, way: str) -> Split:
-        random = generator(self.settings.seed, FOLDS)
-        return self.data.split(rows, _VALIDATION_SHARE, random, "random" if way == "random" else None)[0]
 
     def _detector(self, rows: Ints, predictors: dict[str, Predictor], capped: dict[str, Judge]) -> Detector:
         data, computed = self.data, self.data.profile.features
@@ -179,14 +177,12 @@ class DetectorTraining:
             predictors[name] = future.result()
         return predictors
 
-    def _capped(self, rows: Ints, way: str, parameters: Parameters) -> dict[str, Judge]:
-        """Judges with the lowest thresholds that keep to `max_false_alarms` on validation rows; none without a cap.
+    def _capped(self, inner: Split, parameters: Parameters, most: float) -> dict[str, Judge]:
+        """Judges with the lowest thresholds that flag no more than `most` of the validation's honest suspects.
 
         They are never refitted, because a threshold holds only for the very model whose probabilities set it.
         """
-        if (most := self.max_false_alarms) is None:
-            return {}
-        data, (learn, held) = self.data, self._inner_split(rows, way)
+        data, (learn, held) = self.data, inner
         honest = held[(data.labels[held] == data.honest) & data.profile.suspects(data.reports[held])]
         detector = self._detector(learn, self._finish(self._start(learn, parameters)), {})
         reports, features, _ = data.in_context(honest)
