@@ -127,6 +127,9 @@ def test_a_night_on_the_live_map(live, visit, tmp_path):
     expect(reports_shown(page)).to_have_text("0")
     alerts = motewatch.incidents(live.store, alerts=True).alerts
     assert httpx.post(f"{live.url}api/incidents", json={"alerts": True}).json()["alerts"] == alerts
+    page.wait_for_timeout(2500)  # a heartbeat, by which the page learns of the restart
+    expect(page.locator("#search")).to_have_value("FLOODING BY")
+    page.fill("#search", "")
     page.click("[data-list=alerts]")
     for last in range(len(alerts), 0, -50):
         expect(page.locator("#events li").first).to_contain_text(re.compile(f"{CLOCK}.* Alert {last}: "))

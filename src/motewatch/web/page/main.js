@@ -2,7 +2,7 @@
 
 import { PATIENCE, call, pause } from "./api.js";
 import { button, byId, counted, element, list, on, onFiles, clock, show, time, withCode, write } from "./dom.js";
-import { keepWatching, watch } from "./monitor.js";
+import { keepWatching, loadFeed, watch } from "./monitor.js";
 import "./planner.js";
 import { cancelJob, create, load, open } from "./site.js";
 import { attempt, state, update, view } from "./store.js";
@@ -92,8 +92,11 @@ async function listen() {
     const wasLost = state.lost;
     const server = await call("server", PATIENCE).catch(() => null);
     if (server && wasLost) update({ error: null });
-    // A server that has been started again may watch another layout.
-    if (server && (!state.server || (server.started !== state.server.started && state.view === "monitor"))) attempt(navigate);
+    if (!server || (state.server && (server.started === state.server.started || state.view !== "monitor"))) continue;
+    // A server that has been started again may watch another layout. The operator's filters stay as they are.
+    const keepsFeed = state.server && state.feed;
+    update({ server });
+    attempt(keepsFeed ? loadFeed : navigate);
   }
 }
 

@@ -29,11 +29,15 @@ export async function watch(feed) {
   for (const input of all("#filters :is(input, select), #find")) input.value = "";
   const query = { list: "incidents", nodes: NODES };
   update({ feed, query, scene: null, picture: null, status: null, live: null, frozen: null, node: null, history: null });
-  if (!feed) return;
+  if (feed) await loadFeed();
+}
+
+export async function loadFeed() {
+  const { feed } = state;
   try {
     const scene = await call(route("/map"));
     if (state.feed !== feed) return;
-    update({ scene });
+    update({ scene, picture: null });
     await refresh();
     if (!scene?.background) return;
     const image = await createImageBitmap(await (await request(route("/background"))).blob());
